@@ -4,8 +4,8 @@ import os
 import random
 from pathlib import Path
 
+from birdwatchd.corpus.manifest import read_sources
 from birdwatchd.evaluation.trials import cached_model, plan
-from birdwatchd.training.manifest import read_sources
 
 DEFAULT = Path(__file__).resolve().parents[2] / "shared" / "corpus"
 

@@ -20,7 +20,7 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
 from birdwatchd.audio.files import read_audio  # noqa: E402
-from birdwatchd.recognition.model import load_model  # noqa: E402
+from birdwatchd.models.model import load_model  # noqa: E402
 from tests.station.rig import Broker, Station, Subscriber, copy_bundled_model, wait_for  # noqa: E402
 
 RATE = 24_000

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from birdwatchd.archive.formats import FORMATS, Analysis
-from birdwatchd.archive.inputs import Input, find_inputs
-from birdwatchd.archive.job import Job, Result, shared_model
-from birdwatchd.archive.progress import Progress
 from birdwatchd.audio.times import parse_zone
 from birdwatchd.cli import batch
 from birdwatchd.cli.options import plural, probability
 from birdwatchd.errors import UsageError
-from birdwatchd.recognition.species import Target, find_species
+from birdwatchd.models.species import Target, find_species
+from birdwatchd.survey.formats import FORMATS, Analysis
+from birdwatchd.survey.inputs import Input, find_inputs
+from birdwatchd.survey.job import Job, Result, shared_model
+from birdwatchd.survey.progress import Progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
             )
             sys.stdout.writelines(output.lines(analyses))
     else:
-        from birdwatchd.archive.folder import fingerprint, open_folder
+        from birdwatchd.survey.folder import fingerprint, open_folder
 
         with open_folder(args.output, job, output) as folder:
             keys = {one: fingerprint(one.file) for one in inputs}
@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
 def _job(args: argparse.Namespace) -> tuple[Job, str | None]:
     config = None
     if args.config:
-        from birdwatchd.station.config import load_config
+        from birdwatchd.station.config.schema import load_config
 
         config = load_config(args.config)
     path = args.model or (config.model.absolute() if config and config.model else None)

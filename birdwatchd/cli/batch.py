@@ -6,11 +6,11 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from birdwatchd.archive import workers
-from birdwatchd.archive.inputs import Input
-from birdwatchd.archive.job import Job, Result, run_job
-from birdwatchd.archive.progress import Progress
 from birdwatchd.cli.options import count
+from birdwatchd.survey import workers
+from birdwatchd.survey.inputs import Input
+from birdwatchd.survey.job import Job, Result, run_job
+from birdwatchd.survey.progress import Progress
 
 
 def add_arguments(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
+from birdwatchd.audio.capture.wire import BLOCK_S
 from birdwatchd.audio.files import open_audio
-from birdwatchd.audio.wire import BLOCK_S
 from birdwatchd.cli.options import count
+from birdwatchd.detection.engine import Engine
 from birdwatchd.errors import InputError
 from birdwatchd.evaluation.report import table
-from birdwatchd.recognition.engine import Engine
-from birdwatchd.recognition.model import Model, load_model
+from birdwatchd.models.model import Model, load_model
 from birdwatchd.station import scene
 from birdwatchd.tracks.binding import lib
 

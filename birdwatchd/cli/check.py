@@ -4,8 +4,8 @@ from functools import partial
 
 from birdwatchd.errors import BirdwatchError
 from birdwatchd.station import checkup
-from birdwatchd.station.config import add_config_argument
-from birdwatchd.station.settings import load_settings
+from birdwatchd.station.config.schema import add_config_argument
+from birdwatchd.station.config.settings import load_settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,8 +1,8 @@
 import argparse
 import json
 
-from birdwatchd.audio.devices import list_inputs, steady_name
-from birdwatchd.audio.wire import SourceError
+from birdwatchd.audio.capture.devices import list_inputs, steady_name
+from birdwatchd.audio.capture.wire import SourceError
 from birdwatchd.errors import BirdwatchError
 
 

@@ -10,12 +10,12 @@ import msgspec
 
 from birdwatchd.cli.options import count
 from birdwatchd.cli.train import folds
+from birdwatchd.corpus.manifest import read_sources
 from birdwatchd.errors import UsageError
 from birdwatchd.evaluation import report
 from birdwatchd.evaluation.conditions import Condition
 from birdwatchd.evaluation.metrics import confusion, measure
 from birdwatchd.evaluation.trials import cached_model, plan, run_cases
-from birdwatchd.training.manifest import read_sources
 
 log = logging.getLogger(__name__)
 

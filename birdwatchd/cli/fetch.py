@@ -7,11 +7,11 @@ import shlex
 from pathlib import Path
 
 from birdwatchd.cli.options import count, plural
+from birdwatchd.corpus.tables import read_text
+from birdwatchd.corpus.xenocanto.api import API_URL, Client
+from birdwatchd.corpus.xenocanto.choice import search
+from birdwatchd.corpus.xenocanto.collection import Collection
 from birdwatchd.errors import BirdwatchError, UsageError
-from birdwatchd.training.tables import read_text
-from birdwatchd.xenocanto.api import API_URL, Client
-from birdwatchd.xenocanto.choice import search
-from birdwatchd.xenocanto.collection import Collection
 
 log = logging.getLogger(__name__)
 

@@ -14,9 +14,9 @@ import msgspec
 from birdwatchd.cells import csv_line, printable
 from birdwatchd.cli.options import count, probability
 from birdwatchd.errors import UsageError
-from birdwatchd.recognition.species import slug
-from birdwatchd.station.config import add_config_argument, load_config
-from birdwatchd.station.history import History, Selection, open_history
+from birdwatchd.models.species import slug
+from birdwatchd.station.config.schema import add_config_argument, load_config
+from birdwatchd.store.queries import History, Selection, open_history
 
 log = logging.getLogger(__name__)
 

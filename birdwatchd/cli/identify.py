@@ -4,12 +4,12 @@ import argparse
 import json
 from contextlib import closing
 
-from birdwatchd.archive.inputs import find_inputs
-from birdwatchd.archive.job import Job, shared_model
-from birdwatchd.archive.progress import Progress
 from birdwatchd.cells import printable
 from birdwatchd.cli import batch
 from birdwatchd.cli.options import count
+from birdwatchd.survey.inputs import find_inputs
+from birdwatchd.survey.job import Job, shared_model
+from birdwatchd.survey.progress import Progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,9 +8,9 @@ from pathlib import Path
 from birdwatchd.cells import printable
 from birdwatchd.cli.options import probability
 from birdwatchd.errors import UsageError
+from birdwatchd.models.model import load_model
+from birdwatchd.models.species import Target
 from birdwatchd.plots.excerpt import hear_excerpt
-from birdwatchd.recognition.model import load_model
-from birdwatchd.recognition.species import Target
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from birdwatchd.cells import printable
-from birdwatchd.recognition.model import load_model
-from birdwatchd.recognition.species import find_species
+from birdwatchd.models.model import load_model
+from birdwatchd.models.species import find_species
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

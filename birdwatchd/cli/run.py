@@ -2,7 +2,7 @@ import argparse
 import faulthandler
 import signal
 
-from birdwatchd.station.config import add_config_argument
+from birdwatchd.station.config.schema import add_config_argument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,8 +13,8 @@ def run(args: argparse.Namespace) -> int:
     faulthandler.enable()  # the watchdog's SIGABRT then shows where the daemon hung
     # A reload or a stop that comes during start-up waits for the daemon's loop.
     signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGHUP, signal.SIGTERM))
+    from birdwatchd.station.config.settings import claim_state, load_settings
     from birdwatchd.station.daemon import Daemon
-    from birdwatchd.station.settings import claim_state, load_settings
 
     settings = load_settings(args.config)
     with claim_state(settings.config.state_dir):

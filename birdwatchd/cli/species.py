@@ -1,7 +1,7 @@
 import argparse
 from pathlib import Path
 
-from birdwatchd.recognition.model import load_model
+from birdwatchd.models.model import load_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,11 +6,11 @@ import math
 import os
 from pathlib import Path
 
+from birdwatchd.corpus.manifest import read_sources
 from birdwatchd.errors import UsageError
-from birdwatchd.recognition.model import BUNDLED
+from birdwatchd.models.model import BUNDLED
 from birdwatchd.tracks.tracker import TrackerSettings
-from birdwatchd.training.manifest import read_sources
-from birdwatchd.training.naming import Names
+from birdwatchd.training.data.naming import Names
 
 log = logging.getLogger(__name__)
 
@@ -83,9 +83,9 @@ def run(args: argparse.Namespace) -> int:
 
     # Only now, so that a mistake in the call or a manifest is reported before JAX has loaded.
     from birdwatchd.training import extension, pipeline
-    from birdwatchd.training.dataset import load_dataset
+    from birdwatchd.training.data.dataset import load_dataset
+    from birdwatchd.training.data.takes import default_cache, synthetic_recordings
     from birdwatchd.training.report import format_reports
-    from birdwatchd.training.takes import default_cache, synthetic_recordings
 
     cache = args.cache or default_cache()
     enough = len({one.species for one in targets}) >= MIN_SPECIES_FROM_NOTHING and any(

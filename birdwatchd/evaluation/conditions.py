@@ -7,9 +7,9 @@ import numpy as np
 import soxr
 
 from birdwatchd.audio.files import read_audio
+from birdwatchd.corpus.manifest import Recording
 from birdwatchd.errors import InputError, UsageError
-from birdwatchd.recognition.species import slug
-from birdwatchd.training.manifest import Recording
+from birdwatchd.models.species import slug
 
 Condition = Literal["clean", "quiet", "22050", "distant"]
 

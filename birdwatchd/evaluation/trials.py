@@ -14,13 +14,13 @@ import numpy as np
 from tqdm import tqdm
 
 from birdwatchd.audio.files import open_audio
+from birdwatchd.corpus.manifest import Recording
+from birdwatchd.detection.recording import hear
 from birdwatchd.errors import InputError
 from birdwatchd.evaluation.conditions import Condition, degrade, weather_by_fold
 from birdwatchd.evaluation.metrics import Kind, Trial
-from birdwatchd.recognition.model import Model, load_model
-from birdwatchd.recognition.recording import hear
-from birdwatchd.recognition.species import slug
-from birdwatchd.training.manifest import Recording
+from birdwatchd.models.model import Model, load_model
+from birdwatchd.models.species import slug
 
 BLOCK_S = 10
 LONGEST_DEGRADED_S = 1800  # a condition holds the whole recording in memory

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from birdwatchd.audio.files import open_audio
+from birdwatchd.detection.bouts import EVIDENCE_MS, MAX_BOUT_MS
+from birdwatchd.detection.decider import Decider
+from birdwatchd.detection.phrases import Listener, Stretch
+from birdwatchd.detection.records import Detection
 from birdwatchd.errors import InputError
-from birdwatchd.recognition.bouts import EVIDENCE_MS, MAX_BOUT_MS
-from birdwatchd.recognition.decider import Decider
-from birdwatchd.recognition.detection import Detection
-from birdwatchd.recognition.listener import Listener, Stretch
-from birdwatchd.recognition.model import Model
-from birdwatchd.recognition.species import Species, Target
+from birdwatchd.models.model import Model
+from birdwatchd.models.species import Species, Target
 from birdwatchd.tracks import RATE
 from birdwatchd.tracks.segments import KHZ
 from birdwatchd.tracks.tracker import Tracker

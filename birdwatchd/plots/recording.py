@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from numpy.lib.stride_tricks import sliding_window_view
 
+from birdwatchd.models.species import Species
 from birdwatchd.plots.excerpt import Excerpt
-from birdwatchd.recognition.species import Species
 from birdwatchd.tracks import RATE
 
 ROW_S = 10

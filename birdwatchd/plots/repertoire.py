@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from birdwatchd.recognition.elements import Element
+from birdwatchd.models.elements.scoring import Element
 
 _COLUMNS = 6
 _COLOUR, _GENERAL_COLOUR = "#1d6b4f", "#999999"

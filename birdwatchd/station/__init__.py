@@ -1,1 +1,1 @@
-"""The daemon: configuration, store and outbox, MQTT, health and systemd."""
+"""The daemon: its sources, alert rules, health and systemd."""

@@ -3,7 +3,7 @@
 from collections import deque
 from datetime import datetime
 
-from birdwatchd.station.config import Config, TargetRule
+from birdwatchd.station.config.schema import Config, TargetRule
 
 
 class AlertGate:

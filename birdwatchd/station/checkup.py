@@ -6,15 +6,15 @@ import time
 import uuid
 from contextlib import closing
 
-from birdwatchd.audio.feed import Feed, patience_for
+from birdwatchd.audio.capture.clock import Clock
+from birdwatchd.audio.capture.feed import Feed, patience_for
+from birdwatchd.audio.capture.level import ADVICE, LevelMeter
+from birdwatchd.audio.capture.wire import SourceError
 from birdwatchd.audio.files import open_audio
-from birdwatchd.audio.level import ADVICE, LevelMeter
-from birdwatchd.audio.wire import SourceError
 from birdwatchd.errors import BirdwatchError
-from birdwatchd.station import messages
-from birdwatchd.station.clock import Clock
-from birdwatchd.station.config import Config, Source
-from birdwatchd.station.settings import StateInUseError, claim_state
+from birdwatchd.outputs.mqtt import messages
+from birdwatchd.station.config.schema import Config, Source
+from birdwatchd.station.config.settings import StateInUseError, claim_state
 
 TOO_QUIET_DBFS = -85  # within 3 bits or so of the rounding of a 16-bit card
 ECHO_S = 5.0
@@ -44,7 +44,7 @@ def check_source(source: Source) -> str:
 
 
 def check_broker(config: Config) -> str:
-    from birdwatchd.station.broker import BrokerError, connect
+    from birdwatchd.outputs.mqtt.broker import BrokerError, connect
 
     assert config.mqtt
     address = "{}:{}".format(*config.mqtt.address)

@@ -17,21 +17,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from birdwatchd import __version__
-from birdwatchd.audio.wire import uptime
+from birdwatchd.audio.capture.clock import Clock
+from birdwatchd.audio.capture.wire import uptime
+from birdwatchd.detection.records import Detection, format_time
 from birdwatchd.errors import BirdwatchError, UsageError
-from birdwatchd.recognition.detection import Detection, format_time
-from birdwatchd.station.clips import ClipWriter
-from birdwatchd.station.clock import Clock
+from birdwatchd.station.config.settings import Settings, load_settings
 from birdwatchd.station.monitor import Monitor
-from birdwatchd.station.outbox import Outbox
-from birdwatchd.station.page import Page
-from birdwatchd.station.settings import Settings, load_settings
-from birdwatchd.station.store import Delivery, Record
 from birdwatchd.station.systemd import Notifier
+from birdwatchd.station.web_process import Page
+from birdwatchd.store.clips import ClipWriter
+from birdwatchd.store.database import Delivery, Record
+from birdwatchd.store.outbox import Outbox
 from birdwatchd.tracks import RATE
 
 if TYPE_CHECKING:
-    from birdwatchd.station.publisher import Publisher
+    from birdwatchd.outputs.mqtt.publisher import Publisher
 
 log = logging.getLogger(__name__)
 
@@ -241,7 +241,7 @@ class Daemon:
         if config.mqtt and self._publisher:
             self._publisher.configure(config, rules)
         elif config.mqtt:
-            from birdwatchd.station.publisher import Publisher
+            from birdwatchd.outputs.mqtt.publisher import Publisher
 
             self._publisher = Publisher(config, rules, self._outbox, self._clock.boot_id)
         elif self._publisher:

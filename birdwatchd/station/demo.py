@@ -14,9 +14,9 @@ from typing import Any
 import yaml
 
 from birdwatchd.errors import BirdwatchError, UsageError
-from birdwatchd.station import messages
-from birdwatchd.station.broker import BrokerError, Connection, connect
-from birdwatchd.station.config import Mqtt
+from birdwatchd.outputs.mqtt import messages
+from birdwatchd.outputs.mqtt.broker import BrokerError, Connection, connect
+from birdwatchd.station.config.schema import Mqtt
 
 STATION = "demo"
 LOOPBACK = "127.0.0.1"

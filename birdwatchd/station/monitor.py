@@ -8,17 +8,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from birdwatchd.audio.feed import Block, Feed, patience_for
-from birdwatchd.audio.level import ADVICE, Level, LevelMeter
-from birdwatchd.audio.timeline import Timeline
-from birdwatchd.audio.wire import SourceError, uptime
-from birdwatchd.recognition.detection import Detection
-from birdwatchd.recognition.engine import Engine
-from birdwatchd.recognition.model import Model
-from birdwatchd.recognition.species import Target
-from birdwatchd.station import clips
+from birdwatchd.audio.capture.feed import Block, Feed, patience_for
+from birdwatchd.audio.capture.level import ADVICE, Level, LevelMeter
+from birdwatchd.audio.capture.timeline import Timeline
+from birdwatchd.audio.capture.wire import SourceError, uptime
+from birdwatchd.detection.engine import Engine
+from birdwatchd.detection.records import Detection
+from birdwatchd.models.model import Model
+from birdwatchd.models.species import Target
 from birdwatchd.station.alerts import AlertGate
-from birdwatchd.station.config import Source
+from birdwatchd.station.config.schema import Source
+from birdwatchd.store import clips
 
 log = logging.getLogger(__name__)
 

@@ -12,19 +12,19 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from tqdm import tqdm
 
+from birdwatchd.corpus.manifest import Recording
+from birdwatchd.detection.bouts import CUES, Bouts
+from birdwatchd.detection.phrases import Stretch
+from birdwatchd.detection.recording import Hearing, hear
+from birdwatchd.detection.scores import log_softmax
 from birdwatchd.evaluation.conditions import ready_to_mix
 from birdwatchd.evaluation.metrics import Metrics, Trial, measure
-from birdwatchd.recognition.bouts import CUES, Bouts
-from birdwatchd.recognition.listener import Stretch
-from birdwatchd.recognition.model import Calibration, Model
-from birdwatchd.recognition.recording import Hearing, hear
-from birdwatchd.recognition.scores import log_softmax
-from birdwatchd.recognition.species import Target
+from birdwatchd.models.model import Calibration, Model
+from birdwatchd.models.species import Target
 from birdwatchd.tracks import RATE
 from birdwatchd.tracks.binding import Floats
-from birdwatchd.training.augment import vary
-from birdwatchd.training.manifest import Recording
-from birdwatchd.training.takes import samples_of
+from birdwatchd.training.data.augment import vary
+from birdwatchd.training.data.takes import samples_of
 
 # A few hundred recordings place a limit poorly, so it leaves the first of these only for a clear failure on them.
 LIMITS = np.arange(85, 97, 2) / 100

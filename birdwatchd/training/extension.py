@@ -16,22 +16,23 @@ from msgspec.structs import replace
 
 from birdwatchd.errors import UsageError
 from birdwatchd.evaluation.metrics import measure
-from birdwatchd.recognition.bundle import read_part
-from birdwatchd.recognition.elements import BACKGROUNDS, ElementModel
-from birdwatchd.recognition.hmms import Hmms
-from birdwatchd.recognition.look import NetworkLook
-from birdwatchd.recognition.model import Model, load_model
+from birdwatchd.models.bundle import read_part
+from birdwatchd.models.elements.hmms import Hmms
+from birdwatchd.models.elements.scoring import BACKGROUNDS, ElementModel
+from birdwatchd.models.looks.small import NetworkLook
+from birdwatchd.models.model import Model, load_model
 from birdwatchd.tracks.binding import Floats, Ints
-from birdwatchd.training import element_network, look_network
-from birdwatchd.training.aligned import Aligned
 from birdwatchd.training.calibration import listen, trials
-from birdwatchd.training.dataset import Dataset
-from birdwatchd.training.memory import Memory, remember
+from birdwatchd.training.data.dataset import Dataset
+from birdwatchd.training.data.sampling import take_shares
+from birdwatchd.training.elements import element_network
+from birdwatchd.training.elements.aligned import Aligned
+from birdwatchd.training.elements.tracks import TrackSettings, train_class, transitions_of
+from birdwatchd.training.exemplars import Memory, remember
+from birdwatchd.training.looks import look_network
 from birdwatchd.training.networks import Params, optimise
 from birdwatchd.training.pipeline import Trained
 from birdwatchd.training.report import Provenance, SpeciesReport, credits_of, species_reports
-from birdwatchd.training.sampling import take_shares
-from birdwatchd.training.tracks import TrackSettings, train_class, transitions_of
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from birdwatchd.recognition.hmms import with_squares
+from birdwatchd.models.elements.hmms import with_squares
 from birdwatchd.tracks.binding import Floats
 
 CHUNK = 4096  # rows at a time, so that the posteriors stay in the cache

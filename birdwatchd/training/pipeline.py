@@ -9,19 +9,19 @@ import msgspec
 import numpy as np
 
 from birdwatchd.errors import UsageError
-from birdwatchd.recognition.bundle import fingerprint, write_bundle
-from birdwatchd.recognition.graph import Graph
-from birdwatchd.recognition.look import GmmUbmLook, Look, NetworkLook
-from birdwatchd.recognition.model import Calibration, Model
+from birdwatchd.models.bundle import fingerprint, write_bundle
+from birdwatchd.models.graph import Graph
+from birdwatchd.models.looks.small import GmmUbmLook, Look, NetworkLook
+from birdwatchd.models.model import Calibration, Model
 from birdwatchd.tracks.tracker import TrackerSettings
-from birdwatchd.training import gmm_ubm, look_network
-from birdwatchd.training.aligned import Aligned
 from birdwatchd.training.calibration import calibrate, listen
-from birdwatchd.training.dataset import Dataset
-from birdwatchd.training.memory import Memory, remember
+from birdwatchd.training.data.dataset import Dataset
+from birdwatchd.training.elements.aligned import Aligned
+from birdwatchd.training.elements.tracks import TrackSettings, train_tracks
+from birdwatchd.training.exemplars import Memory, remember
+from birdwatchd.training.looks import gmm_ubm, look_network
 from birdwatchd.training.networks import Params
 from birdwatchd.training.report import Provenance, credits_of, format_card, species_reports
-from birdwatchd.training.tracks import TrackSettings, train_tracks
 
 log = logging.getLogger(__name__)
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 import msgspec
 import numpy as np
 
+from birdwatchd.corpus.manifest import Recording
 from birdwatchd.evaluation.metrics import NO_SCORE, Metrics
-from birdwatchd.recognition.model import Model
-from birdwatchd.recognition.spectrogram import HOP
+from birdwatchd.models.looks.spectrogram import HOP
+from birdwatchd.models.model import Model
 from birdwatchd.tracks import RATE
-from birdwatchd.training.dataset import Dataset
-from birdwatchd.training.manifest import Recording
+from birdwatchd.training.data.dataset import Dataset
 
 MIN_TONAL_SHARE = 0.025  # of a recording's time, in segments of the foreground
 ENOUGH_RECORDINGS, ENOUGH_RECALL = 15, 0.5

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from birdwatchd.cli.main import main
-from birdwatchd.recognition.species import Species
+from birdwatchd.models.species import Species
 from tests.station.stored import ROBIN, WREN, store_detections
 
 # In Paris, 28 March 2027 has 23 hours: from 23:00 UTC on the 27th to 22:00 UTC.

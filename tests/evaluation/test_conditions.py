@@ -5,9 +5,9 @@ import pytest
 import soundfile
 from scipy import signal
 
+from birdwatchd.corpus.manifest import Recording
 from birdwatchd.errors import UsageError
 from birdwatchd.evaluation.conditions import degrade, distant, reverberate, weather_by_fold
-from birdwatchd.training.manifest import Recording
 
 RATE = 48_000
 TONE = (0.3 * np.sin(2 * np.pi * 4000 * np.arange(3 * RATE) / RATE)).astype(np.float32)

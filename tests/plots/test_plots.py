@@ -3,13 +3,13 @@ import pytest
 import soundfile
 from matplotlib.figure import Figure
 
-from birdwatchd.archive.job import Job, run_job, shared_model
 from birdwatchd.audio.files import read_audio
 from birdwatchd.cli.main import main
+from birdwatchd.models.elements.scoring import Element
 from birdwatchd.plots.excerpt import hear_excerpt
 from birdwatchd.plots.recording import draw_recording
 from birdwatchd.plots.repertoire import draw_repertoire
-from birdwatchd.recognition.elements import Element
+from birdwatchd.survey.job import Job, run_job, shared_model
 from tests.cli.test_analyze import COMMON_NAME, RECORDING
 
 RATE = 48_000

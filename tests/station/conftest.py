@@ -7,8 +7,7 @@ import pytest
 import soundfile
 
 from birdwatchd.audio.files import read_audio
-from birdwatchd.recognition.model import load_model
-from birdwatchd.recognition.recording import hear
+from birdwatchd.detection.recording import hear
 from birdwatchd.station import scene
 from tests.station.rig import Broker, Pulse, Station, Subscriber
 
@@ -19,11 +18,6 @@ class Song(NamedTuple):
     once: Path
     often: Path  # written only for the best song
     start_s: float  # of the first detection in `once`
-
-
-@pytest.fixture(scope="session")
-def model():
-    return load_model(None)
 
 
 @pytest.fixture(scope="session")

@@ -19,10 +19,10 @@ from typing import NamedTuple
 import msgspec
 import yaml
 
-from birdwatchd.recognition.bundle import write_bundle
-from birdwatchd.recognition.model import load_model
+from birdwatchd.models.bundle import write_bundle
+from birdwatchd.models.model import load_model
 from birdwatchd.station.demo import LOOPBACK, find_mosquitto, free_port
-from birdwatchd.station.store import open_for_reading
+from birdwatchd.store.database import open_for_reading
 
 DEADLINE_S = 60
 BIRDWATCHD = (sys.executable, "-m", "birdwatchd")

@@ -1,8 +1,8 @@
 """A store with detections in it, for the tests of what reads one."""
 
-from birdwatchd.recognition.detection import Detection, Note
-from birdwatchd.recognition.species import Species
-from birdwatchd.station.store import DATABASE_NAME, Record, Store
+from birdwatchd.detection.records import Detection, Note
+from birdwatchd.models.species import Species
+from birdwatchd.store.database import DATABASE_NAME, Record, Store
 
 ROBIN = Species("Erithacus rubecula", "European Robin")
 WREN = Species("Troglodytes troglodytes", "Eurasian Wren")

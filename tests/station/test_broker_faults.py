@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from birdwatchd.station.broker import connect
-from birdwatchd.station.config import Mqtt
-from birdwatchd.station.store import open_for_reading
+from birdwatchd.outputs.mqtt.broker import connect
+from birdwatchd.station.config.schema import Mqtt
+from birdwatchd.store.database import open_for_reading
 from tests.station.rig import command, wait_for
 
 SECRET = "0123 s3cret!"
@@ -72,7 +72,7 @@ def test_what_was_unsent_at_the_end_of_a_file_goes_out_at_the_next_start(station
 KILLER = """
 import os, random, signal, sys, time
 from pathlib import Path
-import birdwatchd.station.daemon, birdwatchd.station.publisher, soundfile
+import birdwatchd.station.daemon, birdwatchd.outputs.mqtt.publisher, soundfile
 from birdwatchd.cli.main import main
 config, log = sys.argv[1], Path(sys.argv[2])
 moments = random.Random(1)

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from birdwatchd.errors import UsageError
-from birdwatchd.recognition.species import Target
-from birdwatchd.station.config import load_config
+from birdwatchd.models.species import Target
+from birdwatchd.station.config.schema import load_config
 from tests.station.stored import ROBIN, WREN
 
 EXAMPLE = Path(__file__).parents[2] / "config" / "birdwatchd.yaml"

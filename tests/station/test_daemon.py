@@ -13,7 +13,7 @@ import pytest
 import soundfile
 
 from birdwatchd.station.demo import free_port
-from birdwatchd.station.store import clip_path
+from birdwatchd.store.database import clip_path
 from tests.station.rig import Station, accepts, command, copy_bundled_model, seconds, wait_for
 
 STAMPS = {"id", "station", "source", "start", "end", "clock_synced"}
@@ -152,7 +152,7 @@ def test_a_bad_file_at_a_reload_leaves_the_old_settings_and_says_why(singing, su
 HANGS_ON_A_FIFO = """
 import sys, os
 from birdwatchd.cli.main import main
-from birdwatchd.recognition.engine import Engine
+from birdwatchd.detection.engine import Engine
 process = Engine.process
 def hanging(self, samples):
     if os.path.exists(os.environ["FIFO"]):

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from birdwatchd.audio.devices import Input, find_input, usb_identities
-from birdwatchd.audio.level import LevelMeter
-from birdwatchd.audio.wire import SourceError
+from birdwatchd.audio.capture.devices import Input, find_input, usb_identities
+from birdwatchd.audio.capture.level import LevelMeter
+from birdwatchd.audio.capture.wire import SourceError
 
 
 def plug_in(folder, *ports):

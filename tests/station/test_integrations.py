@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from jinja2 import Template
 
-from birdwatchd.station.store import DATABASE_NAME, Record, Store
+from birdwatchd.store.database import DATABASE_NAME, Record, Store
 from tests.station.rig import wait_for
 from tests.station.stored import WREN, store_detections
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from birdwatchd.station.alerts import AlertGate
-from birdwatchd.station.config import Config, TargetRule
-from birdwatchd.station.schedule import Location, Window, is_open
+from birdwatchd.station.config.schedule import Location, Window, is_open
+from birdwatchd.station.config.schema import Config, TargetRule
 
 LONDON = ZoneInfo("Europe/London"), Location(51.51, -0.13)
 TROMSO = ZoneInfo("Europe/Oslo"), Location(69.65, 18.96)

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from birdwatchd.recognition.engine import Engine
+from birdwatchd.detection.engine import Engine
 from tests.station.rig import wait_for
 
 LOGIN = "bird:s3cret"

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from birdwatchd.audio.timeline import Timeline
+from birdwatchd.audio.capture.timeline import Timeline
 from tests.station.rig import seconds, wait_for
 
 FAKETIME = {
@@ -25,7 +25,7 @@ FAKETIME = {
 SYNCED_BY_FILE = """
 import os, sys
 from birdwatchd.cli.main import main
-from birdwatchd.station import clock
+from birdwatchd.audio.capture import clock
 clock._system_is_synced = lambda: os.path.exists(os.environ["SYNCED"])
 sys.exit(main())
 """

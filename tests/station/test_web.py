@@ -10,10 +10,10 @@ import pytest
 import soundfile
 from playwright.sync_api import expect, sync_playwright
 
-from birdwatchd.recognition.species import Species
-from birdwatchd.station.store import DATABASE_NAME, clip_path
-from birdwatchd.station.web.page import PAGE_SIZE
-from birdwatchd.station.web.server import Server
+from birdwatchd.models.species import Species
+from birdwatchd.store.database import DATABASE_NAME, clip_path
+from birdwatchd.web.page import PAGE_SIZE
+from birdwatchd.web.server import Server
 from tests.station.stored import ROBIN, WREN, store_detections
 
 ODD = Species('A "b" & c', "<script>document.title = 'x'</script>")

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from birdwatchd.recognition.frames import FrameSettings
-from birdwatchd.training.aligned import TAKE_SPACING_MS, Aligned
+from birdwatchd.models.elements.frames import FrameSettings
+from birdwatchd.training.elements.aligned import TAKE_SPACING_MS, Aligned
 
 LOW, HIGH, NOTES = -1.0, 1.0, 40
 PRESENT, PITCH = 0, 7  # columns of a neighbourhood

@@ -3,14 +3,14 @@ import pytest
 import soundfile
 from scipy import special, stats
 
-from birdwatchd.recognition.cepstral import CepstralLook
-from birdwatchd.recognition.mfcc import DIMENSIONS, FrontEnd
+from birdwatchd.corpus.manifest import Recording
+from birdwatchd.models.looks.cepstral import CepstralLook
+from birdwatchd.models.looks.mfcc import DIMENSIONS, FrontEnd
 from birdwatchd.tracks import RATE
 from birdwatchd.tracks.tracker import TrackerSettings
-from birdwatchd.training import gmm_ubm
+from birdwatchd.training.data.takes import load_takes
 from birdwatchd.training.gmm import Gmm
-from birdwatchd.training.manifest import Recording
-from birdwatchd.training.takes import load_takes
+from birdwatchd.training.looks import gmm_ubm
 from tests.tracks.signals import add_note, noise
 
 SONGS = [[(2000, 5000)], [(8000, 6000), (3000, 3000)], [(4000, 4200), (9000, 2000)]]

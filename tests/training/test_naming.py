@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
+from birdwatchd.corpus.manifest import Recording
 from birdwatchd.errors import UsageError
-from birdwatchd.recognition.species import Species
-from birdwatchd.training.manifest import Recording
-from birdwatchd.training.naming import Names
+from birdwatchd.models.species import Species
+from birdwatchd.training.data.naming import Names
 
 KNOWN = [Species("Cecropis daurica", "Red-rumped Swallow"), Species("Erithacus rubecula", "European Robin")]
 

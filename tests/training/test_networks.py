@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from birdwatchd.recognition.graph import Graph
-from birdwatchd.training import element_network, look_network
+from birdwatchd.models.graph import Graph
+from birdwatchd.training.elements import element_network
+from birdwatchd.training.looks import look_network
 from birdwatchd.training.networks import JaxOps, export, initialise
 
 

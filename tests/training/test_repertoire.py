@@ -1,7 +1,7 @@
 import numpy as np
 
 from birdwatchd.tracks.segments import offsets_of
-from birdwatchd.training.repertoire import Examples, discover
+from birdwatchd.training.elements.repertoire import Examples, discover
 
 
 def test_types_of_note_are_found_without_labels():

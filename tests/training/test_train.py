@@ -8,8 +8,8 @@ import pytest
 import soundfile
 
 from birdwatchd.cli.main import main
-from birdwatchd.recognition.model import load_model
-from birdwatchd.recognition.recording import hear
+from birdwatchd.detection.recording import hear
+from birdwatchd.models.model import load_model
 from birdwatchd.tracks import RATE
 
 # Each note's pitch at its start, middle and end.

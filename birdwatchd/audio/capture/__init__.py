@@ -1,0 +1,1 @@
+"""Live sources: microphones and streams, their level and their timing."""

@@ -1,0 +1,1 @@
+"""Labelled recordings: manifests, label files and xeno-canto."""

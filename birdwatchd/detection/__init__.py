@@ -1,0 +1,1 @@
+"""From audio to detections: triggers, fusion, bouts and the engine."""

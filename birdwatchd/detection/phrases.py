@@ -1,0 +1,176 @@
+"""Turns audio into evidence: short stretches of scored segments, each with its second look."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+import soxr
+from numpy.typing import NDArray
+
+from birdwatchd.audio.ring import Ring
+from birdwatchd.models.looks.spectrogram import WINDOW_SAMPLES
+from birdwatchd.models.model import Model
+from birdwatchd.tracks import RATE
+from birdwatchd.tracks.binding import Floats
+from birdwatchd.tracks.segments import NO_SEGMENTS, Segments
+from birdwatchd.tracks.tracker import Tracker
+
+RING_S = 20
+PIECE_S = 15  # of a long block at a time, so that the ring still holds the window of its first stretch
+# A stretch ends at a pause in the song, but no sooner than the one limit, and at the other in any case.
+PAUSE_MS, MIN_STRETCH_MS, MAX_STRETCH_MS = 200, 560, 1040
+TRACKER_LAG_MS = 8  # the tracker works in groups of frames
+SEGMENT_FLOOR = 2e-3  # the least that one segment says for a class: it may be another singer's
+UNIT_FRAMES, FULL_SNR_DB = 16, 30  # a segment so long and so clear has a weight of 1
+MAX_SEGMENTS = 16  # of a stretch are scored: the weightiest. The others are mostly echo and distant chorus.
+# A stretch is a candidate if the tracks find it more like a bird than like other sounds...
+MIN_WEIGHT, MIN_MARGIN = 0.3, -1.0
+# ...and either they point clearly to one species, or there has been no second look for a while.
+CLEAR_WEIGHT, CLEAR_POSTERIOR, REST_MS = 2.0, -1.7, 1900
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The segments that closed within a second or so."""
+
+    end_ms: int
+    records: NDArray[Any]  # [segments] of SEGMENT
+    weights: Floats  # [segments]: how much each one counts
+    tracks: Floats  # [segments, classes]: log posteriors from the element model
+    elements: Floats  # [segments, elements]
+    look: Floats | None  # [classes]; None unless the tracks made the stretch a candidate
+
+
+def weigh(records: NDArray[Any]) -> Floats:
+    """How much each segment counts."""
+    clarity = np.minimum(records["snr_db"] / FULL_SNR_DB, 1) ** 2
+    return np.sqrt(records["frames"] / UNIT_FRAMES, dtype=np.float32) * clarity
+
+
+def evidence(classes: Floats, records: NDArray[Any]) -> tuple[Floats, Floats]:
+    """From log-likelihoods [segments, classes] to floored log posteriors, and each segment's weight."""
+    odds = np.exp(np.maximum(classes - classes.max(1, keepdims=True), -20))
+    return np.log(odds / odds.sum(1, keepdims=True) + SEGMENT_FLOOR), weigh(records)
+
+
+class Listener:
+    """Gives the same stretches however its audio is cut into blocks.
+
+    `exact` turns off the shortcuts: every frame of every segment is scored, and every stretch gets a second look.
+    """
+
+    def __init__(self, model: Model, rate: float, *, exact: bool = False) -> None:
+        self._rate, self._exact = rate, exact
+        self._resampler = None if rate == RATE else soxr.ResampleStream(rate, RATE, 1, quality="MQ")
+        self.ring = Ring(RING_S * RATE)
+        self._last_end_ms, self._last_look_ms = -MIN_STRETCH_MS, -REST_MS
+        self._unbroken_from = 0  # a look must not reach back across a gap, which may have lasted for hours
+        self.use(model)
+
+    def use(self, model: Model) -> None:
+        """Starts afresh with a model. Flush first."""
+        self._model, self._elements = model, model.elements
+        if self._exact:
+            settings = msgspec.structs.replace(model.elements.settings, step=1)
+            self._elements = msgspec.structs.replace(model.elements, settings=settings)
+        self._tracker, self._tracker_start = Tracker(model.tracker), self.ring.end
+        self._segments = NO_SEGMENTS  # some that have been scored, as neighbours, then those that wait
+        self._scored = 0
+        self._waiting = 0
+        self._first_ms = self._due_ms = (
+            0  # when the first of those that wait closed, and when their stretch ends
+        )
+
+    @property
+    def _origin_ms(self) -> int:
+        return self._tracker_start * 1000 // RATE
+
+    def process(self, samples: Floats) -> list[Stretch]:
+        stretches, piece = [], int(PIECE_S * self._rate)
+        for first in range(0, len(samples), piece):
+            block = np.asarray(samples[first : first + piece], np.float32)
+            stretches += self._advance(self._resampler.resample_chunk(block) if self._resampler else block)
+        return stretches
+
+    def flush(self) -> list[Stretch]:
+        stretches = []
+        if self._resampler:
+            stretches = self._advance(self._resampler.resample_chunk(np.empty(0, np.float32), last=True))
+            self._resampler.clear()
+        cuts = self._queue(self._tracker.flush())
+        if self._waiting:
+            cuts.append(self._cut(min(self._due_ms, self.ring.end * 1000 // RATE)))
+        stretches += self._score(cuts)
+        self._unbroken_from = self.ring.end
+        return stretches
+
+    def _advance(self, samples: Floats) -> list[Stretch]:
+        self.ring.write(samples)
+        cuts = self._queue(self._tracker.process(samples))
+        if self._waiting and self.ring.end * 1000 // RATE >= self._due_ms + TRACKER_LAG_MS:
+            cuts.append(self._cut(self._due_ms))
+        return self._score(cuts)
+
+    def _queue(self, closed: Segments) -> list[tuple[int, int]]:
+        """Adds segments to those that wait. Returns the end and the size of each stretch that they complete."""
+        if not len(closed):
+            return []
+        closed.records["start"] += self._origin_ms
+        closed.records["closed"] += self._origin_ms
+        self._segments, cuts = Segments.join([self._segments, closed]), []
+        for time in closed.records["closed"].tolist():
+            if self._waiting and time > self._due_ms:
+                cuts.append(self._cut(self._due_ms))
+            if not self._waiting:
+                self._first_ms = time
+            self._waiting += 1
+            self._due_ms = min(
+                self._first_ms + MAX_STRETCH_MS, max(time + PAUSE_MS, self._last_end_ms + MIN_STRETCH_MS)
+            )
+        return cuts
+
+    def _cut(self, end_ms: int) -> tuple[int, int]:
+        count, self._waiting, self._last_end_ms = self._waiting, 0, end_ms
+        return end_ms, count
+
+    def _score(self, cuts: list[tuple[int, int]]) -> list[Stretch]:
+        if not cuts:
+            return []
+        end = len(self._segments) - self._waiting
+        segments, first = self._segments.between(0, end), self._scored
+        self._scored = min(end, self._elements.settings.neighbours)
+        self._segments = self._segments.between(end - self._scored, len(self._segments))
+
+        slightness, most, kept = -weigh(segments.records), None if self._exact else MAX_SEGMENTS, []
+        for _, count in cuts:
+            kept.append(first + np.sort(slightness[first : first + count].argsort(kind="stable")[:most]))
+            first += count
+        chosen = np.concatenate(kept)
+        records, elements = (
+            segments.records[chosen],
+            self._elements.score(*self._elements.frames(segments, chosen)),
+        )
+        tracks, weights = evidence(self._elements.best_of_each_class(elements), records)
+
+        stretches, first = [], 0
+        for (end_ms, _), part in zip(cuts, kept, strict=True):
+            own = slice(first, first := first + len(part))
+            look = self._look(end_ms) if self._is_candidate(end_ms, weights[own], tracks[own]) else None
+            stretches.append(Stretch(end_ms, records[own], weights[own], tracks[own], elements[own], look))
+        return stretches
+
+    def _is_candidate(self, end_ms: int, weights: Floats, tracks: Floats) -> bool:
+        if self._exact or self._model.look is None:
+            return True
+        weight = float(weights.sum())
+        *birds, _, sounds = (weights @ tracks / weight).tolist()
+        clear = weight > CLEAR_WEIGHT and max(birds) > CLEAR_POSTERIOR
+        rested = end_ms - self._last_look_ms >= REST_MS
+        return weight > MIN_WEIGHT and max(birds) - sounds > MIN_MARGIN and (clear or rested)
+
+    def _look(self, end_ms: int) -> Floats:
+        if self._model.look is None:
+            return np.zeros(len(self._elements.repertoires), np.float32)
+        self._last_look_ms, end = end_ms, end_ms * RATE // 1000
+        return self._model.look.scores(self.ring.read(max(end - WINDOW_SAMPLES, self._unbroken_from), end))

@@ -1,0 +1,73 @@
+"""A detection, and the JSON object that users receive for it."""
+
+import uuid
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import msgspec
+
+from birdwatchd.models.species import Species
+
+
+class Note(msgspec.Struct, frozen=True):
+    """A segment that a detection rests on."""
+
+    offset_s: float  # from the start of the detection
+    duration_s: float
+    low_hz: int
+    high_hz: int
+    element: int  # within the species; 0 is its general model
+
+
+def format_time(moment: datetime) -> str:
+    """UTC to the millisecond, as in 2027-04-12T04:31:07.412Z."""
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+class Detection(msgspec.Struct, frozen=True):
+    """One bout of one species. Times count the seconds of audio that its engine has been given."""
+
+    species: Species
+    model: str  # the bundle's id
+    start_s: float
+    end_s: float
+    confidence: float
+    score: float
+    low_hz: int
+    high_hz: int
+    notes: tuple[Note, ...]
+
+    def payload(
+        self,
+        *,
+        station: str | None,
+        source: str | None,
+        origin: datetime | None,
+        clock_synced: bool | None,
+        file: str | None = None,
+    ) -> dict[str, Any]:
+        """The published object, with a new id. `origin` is the time of second 0, if it is known."""
+
+        def stamp(seconds: float) -> str | None:
+            return (
+                None if origin is None else format_time(origin.astimezone(UTC) + timedelta(seconds=seconds))
+            )
+
+        place = {} if file is None else {"file": file, "start_s": self.start_s, "end_s": self.end_s}
+        return {
+            "id": str(uuid.uuid4()),
+            "station": station,
+            "source": source,
+            "model": self.model,
+            "scientific_name": self.species.scientific_name,
+            "common_name": self.species.common_name,
+            "start": stamp(self.start_s),
+            "end": stamp(self.end_s),
+            "clock_synced": clock_synced,
+            **place,
+            "confidence": self.confidence,
+            "score": self.score,
+            "low_hz": self.low_hz,
+            "high_hz": self.high_hz,
+            "elements": [msgspec.structs.asdict(note) for note in self.notes],
+        }

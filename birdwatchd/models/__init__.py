@@ -1,0 +1,1 @@
+"""What a model bundle holds: species, element HMMs and the second looks."""

@@ -1,0 +1,1 @@
+"""The element DNN-HMM, which scores segments."""

@@ -1,0 +1,1 @@
+"""The ways in which detections leave a station."""

@@ -1,0 +1,120 @@
+"""Home Assistant's device discovery: one retained message that describes every entity of the station."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any, get_args
+
+from birdwatchd import __version__
+from birdwatchd.models.species import Species
+from birdwatchd.outputs.mqtt.messages import Message, topic
+from birdwatchd.station.config.schema import Config
+from birdwatchd.station.monitor import State
+
+
+def _identifier(name: str) -> str:
+    """Within the characters that discovery allows, and different for different names."""
+    return re.sub(r"[^A-Za-z0-9_]", lambda found: f"-{ord(found[0]):x}-", name)
+
+
+class Discovery:
+    def __init__(self, config: Config, prefix: str, targets: Iterable[Species]) -> None:
+        device_id = f"birdwatchd_{_identifier(config.station)}"
+        self.topic = f"{prefix}/device/{device_id}/config"
+        self.birth_topic = f"{prefix}/status"
+        components = _components(config, list(targets))
+        self._payload: dict[str, Any] = {
+            "device": {
+                "identifiers": [device_id],
+                "name": f"birdwatchd {config.station}",
+                "model": "birdwatchd",
+                "sw_version": __version__,
+            },
+            "origin": {"name": "birdwatchd", "sw_version": __version__},
+            "components": {key: one | {"unique_id": f"{device_id}_{key}"} for key, one in components.items()},
+            "qos": 1,
+        }
+
+    def message(self, removed: dict[str, Any] | None = None) -> Message:
+        payload = self._payload | {"components": self._payload["components"] | (removed or {})}
+        return Message(self.topic, json.dumps(payload).encode(), retain=True)
+
+    def answer(self, received: Message) -> list[Message]:
+        """Introduces the station to a restarted Home Assistant, and removes entities that are gone.
+
+        The broker's retained copy tells which entities there were, so the station need not remember them.
+        """
+        if received.topic == self.birth_topic and received.payload == b"online":
+            return [self.message()]
+        if received.topic == self.topic and received.retain:
+            try:
+                removed = {
+                    key: {"platform": one["platform"]}
+                    for key, one in json.loads(received.payload)["components"].items()
+                    if key not in self._payload["components"]
+                }
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                return []
+            return [self.message(removed), self.message()] if removed else []
+        return []
+
+
+def _components(config: Config, targets: list[Species]) -> dict[str, dict[str, Any]]:
+    status = topic(config.station, "status")
+    diagnostic = {
+        "state_topic": topic(config.station, "health"),
+        "availability_topic": status,
+        "entity_category": "diagnostic",
+    }
+    components: dict[str, dict[str, Any]] = {
+        "status": {
+            "platform": "binary_sensor",
+            "name": "Status",
+            "device_class": "connectivity",
+            "entity_category": "diagnostic",
+            "state_topic": status,
+            "payload_on": "online",
+            "payload_off": "offline",
+        },
+        # Neither this nor `last heard` follows the status: coming back from `unavailable` is a change of
+        # state, which would fire automations for a bird of long ago.
+        "detection": {
+            "platform": "event",
+            "name": "Detection",
+            "icon": "mdi:bird",
+            "state_topic": topic(config.station, "event"),
+            "event_types": [species.slug for species in targets],
+        },
+        "outbox": diagnostic
+        | {
+            "platform": "sensor",
+            "name": "Unsent detections",
+            "value_template": "{{ value_json.outbox_depth }}",
+        },
+    }
+    for species in targets:
+        components[f"last_heard_{_identifier(species.slug)}"] = {
+            "platform": "sensor",
+            "name": f"{species.common_name} last heard",
+            "device_class": "timestamp",
+            "state_topic": topic(config.station, "last_heard", species.slug),
+            "value_template": "{{ value_json.start }}",
+        }
+    for source in config.sources:
+        key = f"source_{_identifier(source.name)}"
+        report = f'value_json.sources.get("{source.name}", {{}})'  # a name holds no " or backslash
+        components[f"{key}-state"] = diagnostic | {
+            "platform": "sensor",
+            "name": f"{source.name} state",
+            "device_class": "enum",
+            "options": list(get_args(State)),
+            "value_template": f"{{{{ {report}.get('state') }}}}",
+        }
+        components[f"{key}-level"] = diagnostic | {
+            "platform": "sensor",
+            "name": f"{source.name} level",
+            "unit_of_measurement": "dBFS",
+            "state_class": "measurement",
+            "value_template": f"{{{{ {report}.get('level_dbfs') }}}}",
+        }
+    return components

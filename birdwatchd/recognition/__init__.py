@@ -1,1 +1,0 @@
-"""From segments to detections: the model bundle, scoring, bouts and the engine."""

@@ -1,0 +1,1 @@
+"""The station's YAML file, and all that it names."""

@@ -1,0 +1,1 @@
+"""What a station keeps: the database, its outbox and the clips."""

@@ -1,0 +1,1 @@
+"""From recordings to the takes that the trainers read."""

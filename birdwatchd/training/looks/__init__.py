@@ -1,0 +1,1 @@
+"""Trains the second looks."""

@@ -1,0 +1,129 @@
+import pytest
+
+from birdwatchd.corpus.manifest import read_sources
+from birdwatchd.errors import UsageError
+
+CLEAN = "path,species,fold,recordist\nx/a.wav,Emberiza cirlus,1,Jérôme\nx/b.wav,Parus major,2,\n"
+RAVEN = "Selection\tView\tBegin Time (s)\tEnd Time (s)\tSpecies\n"
+
+
+@pytest.fixture
+def files(tmp_path):
+    """Writes files by name, beside two recordings, and returns the first."""
+
+    def write(contents):
+        for name, content in {"x/a.wav": "", "x/b.wav": "", **contents}.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return [tmp_path / next(iter(contents))]
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";").replace("\n", "\r\n").encode("cp1252"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.encode("utf-8-sig"),
+        "My birds, 2027\n\n" + CLEAN.replace("\n", "\n,,,\n\n"),
+        CLEAN.replace("path,species", " File , Scientific Name ").replace("x/", "x\\"),
+        CLEAN.replace("Emberiza cirlus", "EMBERIZA_CIRLUS").replace(",1,", ",1.0,").replace("2,", "2,NA"),
+    ],
+)
+def test_a_manifest_reads_the_same_however_it_was_saved(files, tmp_path, text):
+    found = [(one.path, one.species, one.fold, one.recordist) for one in read_sources(files({"m.csv": text}))]
+    assert found == [
+        (tmp_path / "x/a.wav", "Emberiza cirlus", 1, "Jérôme"),
+        (tmp_path / "x/b.wav", "Parus major", 2, ""),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("b.wav", "c.wav"), "line 3: no file .*c.wav"),
+        (CLEAN.replace("Parus major", ""), "line 3: .*b.wav has no species"),
+        (CLEAN.replace(",2,", ",two,"), "line 3: the fold 'two'"),
+        (CLEAN.replace("Jérôme", "Smith, J"), "line 2: more cells"),
+        (CLEAN.replace("Jérôme", '"J'), "unexpected end"),
+        (CLEAN.replace("fold", "Species"), "two columns"),
+        ("x/a.wav,Parus major\n", "no header"),
+        ("path,species\n", "no recordings"),
+        (b"PK\3\4\0\0\x81", "not a text file"),
+    ],
+)
+def test_a_mistake_is_named_with_its_place(files, text, message):
+    with pytest.raises(UsageError, match=message):
+        read_sources(files({"m.csv": text}))
+
+
+def test_folds_pick_rows_and_a_source_given_twice_counts_once(files):
+    sources = files({"m.csv": CLEAN})
+    assert [one.species for one in read_sources(sources * 2, folds={2})] == ["Parus major"]
+    with pytest.raises(UsageError, match=r"folds \[7\]"):
+        read_sources(sources, folds={7})
+
+
+def test_folders_name_their_species(files, tmp_path):
+    files({"f/emberiza_cirlus/2024/a.mp3": "", "f/Parus major_Great Tit/b.wav": ""})
+    found = {(one.species, one.common_name) for one in read_sources([tmp_path / "f"])}
+    assert found == {("Emberiza cirlus", "Emberiza cirlus"), ("Parus major", "Great Tit")}
+
+
+def test_a_folder_of_sounds_to_ignore_needs_no_species(files, tmp_path):
+    files({"gate/squeak.wav": ""})
+    assert [(one.species, one.label) for one in read_sources([tmp_path / "gate"], labelled=False)] == [
+        ("", "gate")
+    ]
+    with pytest.raises(UsageError, match="has no species"):
+        read_sources([tmp_path / "gate"])
+
+
+@pytest.mark.parametrize(
+    ("name", "labels"),
+    [
+        ("a.txt", "1.5\t2.5\tsong 1\n\\\t2000\t8000\n4\t5\t\n7\t7\tpoint\n"),
+        ("a.labels.txt", "1,5\t2,5\tEmberiza cirlus\n3\t4\tBlackbird\n4\t5\temberiza_cirlus 0.9\n"),
+        (
+            "a.Table.1.selections.txt",
+            RAVEN + "1\tWaveform\t1.5\t2.5\t\n1\tSpectrogram\t1.5\t2.5\t\n2\t\t4\t5\t\n",
+        ),
+    ],
+)
+def test_labels_beside_a_recording_give_the_spans_of_its_species(files, name, labels):
+    first, second = read_sources(files({"m.csv": CLEAN, f"x/{name}": labels}))
+    assert (first.spans, second.spans) == (((1.5, 2.5), (4, 5)), ())
+
+
+def test_notes_and_the_results_of_analyze_are_not_taken_for_labels(files):
+    sources = files({"m.csv": CLEAN, "x/a.txt": "12 May, windy", "x/a.birdwatchd.labels.txt": "1\t2\t\n"})
+    assert read_sources(sources)[0].spans == ()
+
+
+def test_one_raven_table_may_cover_several_files_and_species(files):
+    table = (
+        "Begin Time (s)\tEnd Time (s)\tBegin Path\tFile Offset (s)\tSpecies\n"
+        "1\t2\tC:\\x\\a.wav\t1\tParus major\n63\t65\tC:\\x\\b.wav\t3\tParus major\n"
+        "66\t67\tC:\\x\\b.wav\t6\tTurdus merula\n"
+    )
+    found = read_sources(files({"m.csv": "path,labels\nx/b.wav,t.txt\n", "t.txt": table}))
+    assert [(one.species, one.spans) for one in found] == [
+        ("Parus major", ((3, 5),)),
+        ("Turdus merula", ((6, 7),)),
+    ]
+
+
+def test_labels_that_name_only_something_else_are_refused_until_the_manifest_explains_them(files):
+    labels = {"x/a.txt": "1\t2\tCL\n3\t4\tB\n"}
+    with pytest.raises(UsageError, match="no label names Emberiza cirlus, only 'B', 'CL'"):
+        read_sources(files({"m.csv": CLEAN, **labels}))
+    (found,) = read_sources(files({"m.csv": "path,species,label\nx/a.wav,Emberiza cirlus,CL\n", **labels}))
+    assert found.spans == ((1, 2),)
+
+
+def test_the_corpus_manifests_are_read_in_full(shared):
+    targets = read_sources([shared / "corpus/targets.csv"])
+    assert (len(targets), len({one.species for one in targets})) == (938, 30)
+    assert len(read_sources([shared / "corpus/non-bird.csv"], labelled=False)) == 431
