@@ -25,7 +25,7 @@ from birdwatchd.audio.files import read_audio
 from birdwatchd.evaluation import metrics, report
 from birdwatchd.evaluation.bounds import hourly_rate, share
 from birdwatchd.evaluation.conditions import ready_to_mix
-from birdwatchd.evaluation.trials import cached_model, in_blocks, listen, run_cases, spread
+from birdwatchd.evaluation.trials import cached_model, in_blocks, run_cases, run_trial, spread
 
 ROWS = ("clean", "species", "quiet", "22050", "distant", "pairs", "plain", "synthetic")
 RATE = nuisances.RATE
@@ -42,7 +42,7 @@ def verdict(name, target, measured, met):
 
 
 def hear_samples(model, samples, truth=NO_BIRD):
-    return listen(cached_model(model), truth, RATE, in_blocks(samples, RATE))
+    return run_trial(cached_model(model), truth, RATE, in_blocks(samples, RATE))
 
 
 def hear_pair(job):

@@ -14,7 +14,7 @@ import argparse
 import corpus
 
 from birdwatchd.evaluation.bounds import share
-from birdwatchd.evaluation.trials import cached_model, in_blocks, listen, read_case, spread
+from birdwatchd.evaluation.trials import cached_model, in_blocks, read_case, run_trial, spread
 
 MOST_POINTS, LEAST_KEPT = 1, 0.95
 
@@ -23,7 +23,7 @@ def both_ways(job):
     model, case = job
     samples, rate = read_case(case)
     return [
-        listen(cached_model(model), case.truth, rate, in_blocks(samples, rate), exact=e)
+        run_trial(cached_model(model), case.truth, rate, in_blocks(samples, rate), exact=e)
         for e in (True, False)
     ]
 
@@ -44,7 +44,7 @@ def main():
     corpus.add_fold_arguments(parser)
     args = parser.parse_args()
 
-    def hear(models, manifest, condition="clean"):
+    def run_manifest(models, manifest, condition="clean"):
         jobs = [
             (model, case)
             for fold, model in models
@@ -54,10 +54,10 @@ def main():
 
     print("| | Exact | With shortcuts | Recordings lost | Gained | Cost | |\n" + "|---" * 7 + "|")
     for condition in ("clean", "distant"):
-        pairs = hear(args.models, "targets", condition)
+        pairs = run_manifest(args.models, "targets", condition)
         compare(f"Top-1, {condition}", pairs, lambda trial: trial.best == trial.species)
         compare(f"Recall, {condition}", pairs, lambda trial: trial.found)
-    pairs = hear(args.models[:1], "field")
+    pairs = run_manifest(args.models[:1], "field")
     kept = share(name in quick.detected for exact, quick in pairs for name in exact.detected)
     added = sum(len(quick.detected - exact.detected) for exact, quick in pairs)
     verdict = "nothing to compare" if not kept else "met" if kept.value >= LEAST_KEPT else "MISSED"

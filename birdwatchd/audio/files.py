@@ -52,7 +52,7 @@ class AudioFile(NamedTuple):
             yield block[:filled]
 
     def blocks_within(self, seconds: float, spans: Sequence[tuple[float, float]]) -> Iterator[np.ndarray]:
-        """Only the labelled stretches, in blocks of that length at most. With no spans, the whole file."""
+        """Only the labelled spans, in blocks of that length at most. With no spans, the whole file."""
         if not spans:
             yield from self.blocks(seconds)
             return
@@ -173,7 +173,7 @@ def _convert(frames: Iterator[Any], rate: int) -> Iterator[np.ndarray]:
 
 
 def read_audio(path: str | Path, rate: int, spans: Sequence[tuple[float, float]] = ()) -> np.ndarray:
-    """The whole file, or its labelled stretches, as mono float32 at `rate`."""
+    """The whole file, or its labelled spans, as mono float32 at `rate`."""
     import soxr
 
     blocks, seconds = [], 0.0

@@ -22,7 +22,7 @@ class Ring:
         self._buffer[: len(kept) - before_wrap] = kept[before_wrap:]
 
     def read(self, start: int, end: int) -> Floats:
-        """A copy of as much of that stretch as is held."""
+        """A copy of as much of that span as is held."""
         capacity = len(self._buffer)
         start, end = max(start, self.end - capacity, 0), min(end, self.end)
         at, count = start % capacity, max(end - start, 0)

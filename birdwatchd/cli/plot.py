@@ -10,7 +10,7 @@ from birdwatchd.cli.options import probability
 from birdwatchd.errors import UsageError
 from birdwatchd.models.model import load_model
 from birdwatchd.models.species import Target
-from birdwatchd.plots.excerpt import hear_excerpt
+from birdwatchd.plots.excerpt import read_excerpt
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     targets = [Target(one.scientific_name, args.min_confidence) for one in model.species]
     output = args.output or Path(f"{args.audio.stem}.birdwatchd.png")
     with canvas(output) as figure:
-        excerpt = hear_excerpt(args.audio, model, targets, args.start, end_s)
+        excerpt = read_excerpt(args.audio, model, targets, args.start, end_s)
         draw_recording(figure, excerpt, printable(args.audio.name))
     if args.end is None and round(excerpt.end_s - end_s, 3) == 0:
         log.info("Drew %d s; --start and --end choose another part", DEFAULT_S)

@@ -62,7 +62,7 @@ def read_labels(path: Path, audio: Path) -> list[Label]:
                 raise UsageError(f"{path}, line {line}: neither an Audacity label nor a Raven table's header")
     spans = sorted(label for label in labels if label.end_s > label.start_s)
     if not spans:
-        raise UsageError(f"{path}: no label marks a stretch of {audio.name}")
+        raise UsageError(f"{path}: no label marks a span of {audio.name}")
     return spans
 
 

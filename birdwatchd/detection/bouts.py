@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from birdwatchd.detection.phrases import Stretch
+from birdwatchd.detection.phrases import Phrase
 from birdwatchd.detection.scores import best_partition, log_softmax, t_norm
 from birdwatchd.models.elements.scoring import BACKGROUNDS
 from birdwatchd.models.model import Calibration
@@ -16,8 +16,8 @@ MAX_PAUSE_MS = 4000  # a longer one ends the bout
 MAX_BOUT_MS = 20_000  # a chorus never pauses
 EVIDENCE_MS = 7000  # older evidence may be of another bird
 PAST_MS = 20_000  # what was heard fades so slowly, across bouts: a bird that sings again is likelier real
-MIN_SHARE = 0.1  # of the newest stretch, for a species to be worth judging
-SLIGHT_WEIGHT = 0.3  # segments that weigh no more in all leave even a clear stretch in doubt
+MIN_SHARE = 0.1  # of the newest phrase, for a species to be worth judging
+SLIGHT_WEIGHT = 0.3  # segments that weigh no more in all leave even a clear phrase in doubt
 SINGERS = range(1, 4)  # classes at once
 SHORTLIST = 4
 BIC_PENALTY = 0.1
@@ -33,14 +33,14 @@ class Candidate:
     score: float  # the t-norm
     margin: float  # over the better background
     cues: Floats  # in the order of CUES
-    stretches: tuple[Stretch, ...]
+    phrases: tuple[Phrase, ...]
     own: np.ndarray  # for each of their segments, whether it is this bird's
 
 
-def fuse(stretch: Stretch, calibration: Calibration) -> Floats:
-    """[segments, classes]: each segment's own scores, plus the second look at its stretch."""
-    assert stretch.look is not None
-    return calibration.track_weight * stretch.tracks + calibration.look_weight * stretch.look
+def fuse(phrase: Phrase, calibration: Calibration) -> Floats:
+    """[segments, classes]: each segment's own scores, plus the second look at its phrase."""
+    assert phrase.look is not None
+    return calibration.track_weight * phrase.tracks + calibration.look_weight * phrase.look
 
 
 def _lead(scores: Floats, bird: int) -> float:
@@ -52,63 +52,63 @@ def _lead(scores: Floats, bird: int) -> float:
 class Bouts:
     def __init__(self, calibration: Calibration) -> None:
         self._calibration = calibration
-        self._recent: list[tuple[Stretch, Floats]] = []  # each with its fused segments
+        self._recent: list[tuple[Phrase, Floats]] = []  # each with its fused segments
         self._start_ms = self._last_ms = 0
-        self._past = np.zeros(1)  # each class's fading count of the stretches in which it was clear
+        self._past = np.zeros(1)  # each class's fading count of the phrases in which it was clear
         self.reported: set[int] = set()  # birds that need no more candidates in this bout
 
     def close(self) -> None:
         """Forgets everything, as a gap may be of any length."""
         self._recent, self._past = [], np.zeros(1)
 
-    def add(self, stretch: Stretch, wanted: Collection[int]) -> list[Candidate]:
-        """The wanted birds that have notes of their own in this stretch."""
-        if stretch.look is None:
+    def add(self, phrase: Phrase, wanted: Collection[int]) -> list[Candidate]:
+        """The wanted birds that have notes of their own in this phrase."""
+        if phrase.look is None:
             return []
-        now = stretch.end_ms
+        now = phrase.end_ms
         if (
             not self._recent
             or now - self._recent[-1][0].end_ms > MAX_PAUSE_MS
             or now - self._start_ms > MAX_BOUT_MS
         ):
             self._recent, self.reported, self._start_ms = [], set(), now
-        fused = fuse(stretch, self._calibration)
+        fused = fuse(phrase, self._calibration)
         posteriors = np.exp(log_softmax(fused))
-        claimed = stretch.weights @ posteriors
+        claimed = phrase.weights @ posteriors
         # Judged on the segments that a class claims, so another singer's take nothing from it.
-        clarity = stretch.weights @ posteriors**3 / (claimed + SLIGHT_WEIGHT)
+        clarity = phrase.weights @ posteriors**3 / (claimed + SLIGHT_WEIGHT)
         self._past = self._past * math.exp((self._last_ms - now) / PAST_MS) + clarity
         self._last_ms = now
         self._recent = [old for old in self._recent if now - old[0].end_ms < EVIDENCE_MS]
-        self._recent.append((stretch, fused))
-        likely = np.flatnonzero(claimed > MIN_SHARE * stretch.weights.sum()).tolist()
+        self._recent.append((phrase, fused))
+        likely = np.flatnonzero(claimed > MIN_SHARE * phrase.weights.sum()).tolist()
         birds = [bird for bird in likely if bird in wanted and bird not in self.reported]
         return self._judge(birds) if birds else []
 
     def _judge(self, birds: list[int]) -> list[Candidate]:
-        stretches, fused_parts = zip(*self._recent, strict=True)
-        fused, weights = np.concatenate(fused_parts), np.concatenate([s.weights for s in stretches])
+        phrases, fused_parts = zip(*self._recent, strict=True)
+        fused, weights = np.concatenate(fused_parts), np.concatenate([s.weights for s in phrases])
         singer = best_partition(
             fused * weights[:, None],
-            np.concatenate([s.records["frames"] for s in stretches], dtype=np.float32),
+            np.concatenate([s.records["frames"] for s in phrases], dtype=np.float32),
             sizes=SINGERS,
             penalty=BIC_PENALTY,
             min_length=MIN_SINGER_MS,
             shortlist=SHORTLIST,
         )
-        candidates, sizes = [], [len(s.weights) for s in stretches]
+        candidates, sizes = [], [len(s.weights) for s in phrases]
         for bird in birds:
             own = singer == bird
             if not own[-sizes[-1] :].any():
                 continue
             shares = weights * own / weights[own].sum()
             scores = shares @ fused
-            presence = shares @ np.exp([s.look[bird] for s in stretches]).repeat(sizes)
+            presence = shares @ np.exp([s.look[bird] for s in phrases]).repeat(sizes)
             cues = [
                 _lead(scores, bird),
                 math.log((presence + PRESENCE_DOUBT) / (1 - presence + PRESENCE_DOUBT)),
                 math.log(self._past[bird] + LEAST_PAST),
             ]
             score, margin = float(t_norm(scores)[bird]), float(scores[bird] - scores[-BACKGROUNDS:].max())
-            candidates.append(Candidate(bird, score, margin, np.array(cues, np.float32), stretches, own))
+            candidates.append(Candidate(bird, score, margin, np.array(cues, np.float32), phrases, own))
         return candidates

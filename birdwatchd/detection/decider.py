@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from birdwatchd.detection.bouts import Bouts, Candidate
-from birdwatchd.detection.phrases import Stretch
+from birdwatchd.detection.phrases import Phrase
 from birdwatchd.detection.records import Detection, Note
 from birdwatchd.models.model import Model
 from birdwatchd.models.species import Target, find_species
 from birdwatchd.tracks.segments import SEGMENT
 
 MAX_CONFIDENCE = 0.999  # no calibration set is large enough to promise more
-# The second look speaks for every segment of a stretch. These keep noise and other singers out of the notes.
+# The second look speaks for every segment of a phrase. These keep noise and other singers out of the notes.
 MIN_NOTE_POSTERIOR, NOTE_RANGE_DB = math.log(0.05), 22
 
 
@@ -21,9 +21,9 @@ class Decider:
     def __init__(self, model: Model, targets: Sequence[Target] | None) -> None:
         self._model = model
         self._bouts = Bouts(model.calibration)
-        self.aim(targets)
+        self.set_targets(targets)
 
-    def aim(self, targets: Sequence[Target] | None) -> None:
+    def set_targets(self, targets: Sequence[Target] | None) -> None:
         """None is all of the model's species."""
         model = self._model
         if targets is None:
@@ -37,10 +37,10 @@ class Decider:
     def close(self) -> None:
         self._bouts.close()
 
-    def decide(self, stretches: Iterable[Stretch]) -> list[Detection]:
+    def decide(self, phrases: Iterable[Phrase]) -> list[Detection]:
         detections = []
-        for stretch in stretches:
-            for candidate in self._bouts.add(stretch, self._targets):
+        for phrase in phrases:
+            for candidate in self._bouts.add(phrase, self._targets):
                 confidence = self._confidence(candidate)
                 if self._passes(candidate, confidence):
                     self._bouts.reported.add(candidate.bird)
@@ -61,13 +61,13 @@ class Decider:
         return candidate.margin > 0 and confidence >= least and over_threshold
 
     def _detection(self, candidate: Candidate, confidence: float) -> Detection:
-        model, stretches = self._model, candidate.stretches
+        model, phrases = self._model, candidate.phrases
         first, end = model.elements.first[candidate.bird : candidate.bird + 2]
-        records = np.concatenate([s.records for s in stretches], dtype=SEGMENT)
-        fitting = np.concatenate([s.tracks[:, candidate.bird] for s in stretches]) > MIN_NOTE_POSTERIOR
+        records = np.concatenate([s.records for s in phrases], dtype=SEGMENT)
+        fitting = np.concatenate([s.tracks[:, candidate.bird] for s in phrases]) > MIN_NOTE_POSTERIOR
         own = candidate.own & fitting if (candidate.own & fitting).any() else candidate.own
         own = own & (records["level_db"] > records["level_db"][own].max() - NOTE_RANGE_DB)
-        elements = np.concatenate([s.elements[:, first:end] for s in stretches])[own].argmax(1)
+        elements = np.concatenate([s.elements[:, first:end] for s in phrases])[own].argmax(1)
         columns = (
             records[name][own].astype(int).tolist() for name in ("start", "frames", "low_hz", "high_hz")
         )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from birdwatchd.detection.decider import Decider
-from birdwatchd.detection.phrases import Listener
+from birdwatchd.detection.phrases import PhraseScorer
 from birdwatchd.detection.records import Detection
 from birdwatchd.models.model import Model
 from birdwatchd.models.species import Target
@@ -16,7 +16,7 @@ class Engine:
 
     def __init__(self, model: Model, rate: float, targets: Sequence[Target] | None = None) -> None:
         self._model, self._rate = model, rate
-        self._listener, self._decider = Listener(model, rate), Decider(model, targets)
+        self._scorer, self._decider = PhraseScorer(model, rate), Decider(model, targets)
         self._samples = 0
 
     @property
@@ -26,25 +26,25 @@ class Engine:
     def process(self, samples: Floats) -> list[Detection]:
         """Takes mono samples at the engine's rate."""
         self._samples += len(samples)
-        return self._decider.decide(self._listener.process(samples))
+        return self._decider.decide(self._scorer.process(samples))
 
     def flush(self) -> list[Detection]:
         """Closes the open segments and the bout, at the end of the audio or at a gap. More may follow."""
-        detections = self._decider.decide(self._listener.flush())
+        detections = self._decider.decide(self._scorer.flush())
         self._decider.close()
         return detections
 
     def reconfigure(self, model: Model, targets: Sequence[Target] | None) -> list[Detection]:
         """With the same model the bout goes on. Another one ends it, and its detections are returned."""
         if model.id == self._model.id:
-            self._decider.aim(targets)
+            self._decider.set_targets(targets)
             return []
         decider = Decider(model, targets)
         detections = self.flush()
-        self._listener.use(model)
+        self._scorer.use(model)
         self._model, self._decider = model, decider
         return detections
 
     def audio(self, start_s: float, end_s: float) -> Floats:
-        """As much of that stretch as the ring buffer holds, at RATE."""
-        return self._listener.ring.read(round(start_s * RATE), round(end_s * RATE))
+        """As much of that span as the ring buffer holds, at RATE."""
+        return self._scorer.ring.read(round(start_s * RATE), round(end_s * RATE))

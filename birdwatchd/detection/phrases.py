@@ -1,4 +1,4 @@
-"""Turns audio into evidence: short stretches of scored segments, each with its second look."""
+"""Turns audio into evidence: short phrases of scored segments, each with its second look."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,21 +17,21 @@ from birdwatchd.tracks.segments import NO_SEGMENTS, Segments
 from birdwatchd.tracks.tracker import Tracker
 
 RING_S = 20
-PIECE_S = 15  # of a long block at a time, so that the ring still holds the window of its first stretch
-# A stretch ends at a pause in the song, but no sooner than the one limit, and at the other in any case.
-PAUSE_MS, MIN_STRETCH_MS, MAX_STRETCH_MS = 200, 560, 1040
+PIECE_S = 15  # of a long block at a time, so that the ring still holds the window of its first phrase
+# A phrase ends at a pause in the song, but no sooner than the one limit, and at the other in any case.
+PAUSE_MS, MIN_PHRASE_MS, MAX_PHRASE_MS = 200, 560, 1040
 TRACKER_LAG_MS = 8  # the tracker works in groups of frames
 SEGMENT_FLOOR = 2e-3  # the least that one segment says for a class: it may be another singer's
 UNIT_FRAMES, FULL_SNR_DB = 16, 30  # a segment so long and so clear has a weight of 1
-MAX_SEGMENTS = 16  # of a stretch are scored: the weightiest. The others are mostly echo and distant chorus.
-# A stretch is a candidate if the tracks find it more like a bird than like other sounds...
+MAX_SEGMENTS = 16  # of a phrase are scored: the weightiest. The others are mostly echo and distant chorus.
+# A phrase is a candidate if the tracks find it more like a bird than like other sounds...
 MIN_WEIGHT, MIN_MARGIN = 0.3, -1.0
 # ...and either they point clearly to one species, or there has been no second look for a while.
 CLEAR_WEIGHT, CLEAR_POSTERIOR, REST_MS = 2.0, -1.7, 1900
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Phrase:
     """The segments that closed within a second or so."""
 
     end_ms: int
@@ -39,7 +39,7 @@ class Stretch:
     weights: Floats  # [segments]: how much each one counts
     tracks: Floats  # [segments, classes]: log posteriors from the element model
     elements: Floats  # [segments, elements]
-    look: Floats | None  # [classes]; None unless the tracks made the stretch a candidate
+    look: Floats | None  # [classes]; None unless the tracks made the phrase a candidate
 
 
 def weigh(records: NDArray[Any]) -> Floats:
@@ -54,17 +54,17 @@ def evidence(classes: Floats, records: NDArray[Any]) -> tuple[Floats, Floats]:
     return np.log(odds / odds.sum(1, keepdims=True) + SEGMENT_FLOOR), weigh(records)
 
 
-class Listener:
-    """Gives the same stretches however its audio is cut into blocks.
+class PhraseScorer:
+    """Gives the same phrases however its audio is cut into blocks.
 
-    `exact` turns off the shortcuts: every frame of every segment is scored, and every stretch gets a second look.
+    `exact` turns off the shortcuts: every frame of every segment is scored, and every phrase gets a second look.
     """
 
     def __init__(self, model: Model, rate: float, *, exact: bool = False) -> None:
         self._rate, self._exact = rate, exact
         self._resampler = None if rate == RATE else soxr.ResampleStream(rate, RATE, 1, quality="MQ")
         self.ring = Ring(RING_S * RATE)
-        self._last_end_ms, self._last_look_ms = -MIN_STRETCH_MS, -REST_MS
+        self._last_end_ms, self._last_look_ms = -MIN_PHRASE_MS, -REST_MS
         self._unbroken_from = 0  # a look must not reach back across a gap, which may have lasted for hours
         self.use(model)
 
@@ -79,33 +79,33 @@ class Listener:
         self._scored = 0
         self._waiting = 0
         self._first_ms = self._due_ms = (
-            0  # when the first of those that wait closed, and when their stretch ends
+            0  # when the first of those that wait closed, and when their phrase ends
         )
 
     @property
     def _origin_ms(self) -> int:
         return self._tracker_start * 1000 // RATE
 
-    def process(self, samples: Floats) -> list[Stretch]:
-        stretches, piece = [], int(PIECE_S * self._rate)
+    def process(self, samples: Floats) -> list[Phrase]:
+        phrases, piece = [], int(PIECE_S * self._rate)
         for first in range(0, len(samples), piece):
             block = np.asarray(samples[first : first + piece], np.float32)
-            stretches += self._advance(self._resampler.resample_chunk(block) if self._resampler else block)
-        return stretches
+            phrases += self._advance(self._resampler.resample_chunk(block) if self._resampler else block)
+        return phrases
 
-    def flush(self) -> list[Stretch]:
-        stretches = []
+    def flush(self) -> list[Phrase]:
+        phrases = []
         if self._resampler:
-            stretches = self._advance(self._resampler.resample_chunk(np.empty(0, np.float32), last=True))
+            phrases = self._advance(self._resampler.resample_chunk(np.empty(0, np.float32), last=True))
             self._resampler.clear()
         cuts = self._queue(self._tracker.flush())
         if self._waiting:
             cuts.append(self._cut(min(self._due_ms, self.ring.end * 1000 // RATE)))
-        stretches += self._score(cuts)
+        phrases += self._score(cuts)
         self._unbroken_from = self.ring.end
-        return stretches
+        return phrases
 
-    def _advance(self, samples: Floats) -> list[Stretch]:
+    def _advance(self, samples: Floats) -> list[Phrase]:
         self.ring.write(samples)
         cuts = self._queue(self._tracker.process(samples))
         if self._waiting and self.ring.end * 1000 // RATE >= self._due_ms + TRACKER_LAG_MS:
@@ -113,7 +113,7 @@ class Listener:
         return self._score(cuts)
 
     def _queue(self, closed: Segments) -> list[tuple[int, int]]:
-        """Adds segments to those that wait. Returns the end and the size of each stretch that they complete."""
+        """Adds segments to those that wait. Returns the end and the size of each phrase that they complete."""
         if not len(closed):
             return []
         closed.records["start"] += self._origin_ms
@@ -126,7 +126,7 @@ class Listener:
                 self._first_ms = time
             self._waiting += 1
             self._due_ms = min(
-                self._first_ms + MAX_STRETCH_MS, max(time + PAUSE_MS, self._last_end_ms + MIN_STRETCH_MS)
+                self._first_ms + MAX_PHRASE_MS, max(time + PAUSE_MS, self._last_end_ms + MIN_PHRASE_MS)
             )
         return cuts
 
@@ -134,7 +134,7 @@ class Listener:
         count, self._waiting, self._last_end_ms = self._waiting, 0, end_ms
         return end_ms, count
 
-    def _score(self, cuts: list[tuple[int, int]]) -> list[Stretch]:
+    def _score(self, cuts: list[tuple[int, int]]) -> list[Phrase]:
         if not cuts:
             return []
         end = len(self._segments) - self._waiting
@@ -153,12 +153,12 @@ class Listener:
         )
         tracks, weights = evidence(self._elements.best_of_each_class(elements), records)
 
-        stretches, first = [], 0
+        phrases, first = [], 0
         for (end_ms, _), part in zip(cuts, kept, strict=True):
             own = slice(first, first := first + len(part))
             look = self._look(end_ms) if self._is_candidate(end_ms, weights[own], tracks[own]) else None
-            stretches.append(Stretch(end_ms, records[own], weights[own], tracks[own], elements[own], look))
-        return stretches
+            phrases.append(Phrase(end_ms, records[own], weights[own], tracks[own], elements[own], look))
+        return phrases
 
     def _is_candidate(self, end_ms: int, weights: Floats, tracks: Floats) -> bool:
         if self._exact or self._model.look is None:

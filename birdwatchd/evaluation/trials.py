@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from birdwatchd.audio.files import open_audio
 from birdwatchd.corpus.manifest import Recording
-from birdwatchd.detection.recording import hear
+from birdwatchd.detection.recording import gather_evidence
 from birdwatchd.errors import InputError
 from birdwatchd.evaluation.conditions import Condition, degrade, weather_by_fold
 from birdwatchd.evaluation.metrics import Kind, Trial
@@ -83,7 +83,7 @@ def spread(work: Callable[[Job], Result], items: Sequence[Job], jobs: int) -> It
         yield from progress(pool.map(work, items))
 
 
-def listen(
+def run_trial(
     model: Model, truth: Trial, rate: int, blocks: Iterable[np.ndarray], *, exact: bool = False
 ) -> Trial:
     """The trial with what the model makes of this audio."""
@@ -94,12 +94,12 @@ def listen(
             lengths.append(len(block))
             yield block
 
-    hearing = hear(model, rate, counted(), exact=exact)
+    evidence = gather_evidence(model, rate, counted(), exact=exact)
     return msgspec.structs.replace(
         truth,
         seconds=sum(lengths) / rate,
-        scores=hearing.scores(),
-        detections=tuple((one.species.scientific_name, one.confidence) for one in hearing.detections()),
+        scores=evidence.scores(),
+        detections=tuple((one.species.scientific_name, one.confidence) for one in evidence.detections()),
     )
 
 
@@ -126,9 +126,9 @@ def _attempt(model: Path | None, case: Case) -> Trial | InputError:
     try:
         if case.condition != "clean":
             samples, rate = read_case(case)
-            return listen(cached_model(model), case.truth, rate, in_blocks(samples, rate))
+            return run_trial(cached_model(model), case.truth, rate, in_blocks(samples, rate))
         with open_audio(case.recording.path) as audio:
-            return listen(
+            return run_trial(
                 cached_model(model),
                 case.truth,
                 audio.rate,

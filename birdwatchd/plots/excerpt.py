@@ -9,7 +9,7 @@ import numpy as np
 from birdwatchd.audio.files import open_audio
 from birdwatchd.detection.bouts import EVIDENCE_MS, MAX_BOUT_MS
 from birdwatchd.detection.decider import Decider
-from birdwatchd.detection.phrases import Listener, Stretch
+from birdwatchd.detection.phrases import Phrase, PhraseScorer
 from birdwatchd.detection.records import Detection
 from birdwatchd.errors import InputError
 from birdwatchd.models.model import Model
@@ -39,32 +39,32 @@ class Excerpt(NamedTuple):
         return self.start_s + len(self.samples) / RATE
 
 
-def _listen(path: Path, model: Model) -> Iterator[tuple[int, np.ndarray, list[Stretch]]]:
+def _listen(path: Path, model: Model) -> Iterator[tuple[int, np.ndarray, list[Phrase]]]:
     """For each block: its first sample, its samples as the engine resampled them, and the new evidence."""
     with open_audio(path) as audio:
-        listener, first = Listener(model, audio.rate), 0
+        scorer, first = PhraseScorer(model, audio.rate), 0
         for block in audio.blocks(_BLOCK_S):
-            stretches = listener.process(block)
-            yield first, listener.ring.read(first, listener.ring.end), stretches
-            first = listener.ring.end
-        stretches = listener.flush()
-        yield first, listener.ring.read(first, listener.ring.end), stretches
+            phrases = scorer.process(block)
+            yield first, scorer.ring.read(first, scorer.ring.end), phrases
+            first = scorer.ring.end
+        phrases = scorer.flush()
+        yield first, scorer.ring.read(first, scorer.ring.end), phrases
 
 
-def hear_excerpt(
+def read_excerpt(
     path: Path, model: Model, targets: Sequence[Target] | None, start_s: float, end_s: float
 ) -> Excerpt:
     """Listens from the start of the file, as a bout depends on what came before, but keeps only the part."""
-    # The listener keeps no frames, so a second tracker finds the same segments again.
+    # The scorer keeps no frames, so a second tracker finds the same segments again.
     decider, tracker = Decider(model, targets), Tracker(model.tracker)
     parts, found, evidence, detections = [], [], [], []
-    for first, samples, stretches in _listen(path, model):
+    for first, samples, phrases in _listen(path, model):
         closed = tracker.process(samples)
-        detections += decider.decide(stretches)
+        detections += decider.decide(phrases)
         if first + len(samples) > start_s * RATE:
             parts.append(samples[max(0, round(start_s * RATE) - first) : max(0, round(end_s * RATE) - first)])
             found.append(closed)
-            evidence += stretches
+            evidence += phrases
         if first > (end_s + _MARGIN_S) * RATE:
             break
     if not sum(map(len, parts)):
@@ -85,7 +85,7 @@ def hear_excerpt(
 
 
 def _singers(
-    model: Model, evidence: list[Stretch], detections: list[Detection]
+    model: Model, evidence: list[Phrase], detections: list[Detection]
 ) -> dict[tuple[int, int, int], Species]:
     """By a segment's start, frames and lowest Hz.
 
@@ -93,15 +93,15 @@ def _singers(
     they fit it best.
     """
     singers = {}
-    for stretch in evidence:
+    for phrase in evidence:
         singing = {
             model.birds.index(one.species): one.species
             for one in detections
-            if one.start_s * 1000 <= stretch.end_ms <= one.end_s * 1000 + MAX_BOUT_MS
+            if one.start_s * 1000 <= phrase.end_ms <= one.end_s * 1000 + MAX_BOUT_MS
         }
-        best = stretch.tracks.argmax(axis=1).tolist()  # the second look would give all of them to the loudest
+        best = phrase.tracks.argmax(axis=1).tolist()  # the second look would give all of them to the loudest
         for (start, frames, low_hz), bird in zip(
-            stretch.records[["start", "frames", "low_hz"]].tolist(), best, strict=True
+            phrase.records[["start", "frames", "low_hz"]].tolist(), best, strict=True
         ):
             if bird in singing:
                 singers[start, frames, int(low_hz)] = singing[bird]

@@ -7,7 +7,7 @@ import uuid
 from contextlib import closing
 
 from birdwatchd.audio.capture.clock import Clock
-from birdwatchd.audio.capture.feed import Feed, patience_for
+from birdwatchd.audio.capture.feed import Feed, timeouts_for
 from birdwatchd.audio.capture.level import ADVICE, LevelMeter
 from birdwatchd.audio.capture.wire import SourceError
 from birdwatchd.audio.files import open_audio
@@ -24,7 +24,7 @@ def check_source(source: Source) -> str:
     if source.file:
         with open_audio(source.file) as audio:
             return f"a file of {audio.duration_s:.0f} s at {audio.rate} Hz"
-    wait_s = patience_for(source.device, source.url).first_audio
+    wait_s = timeouts_for(source.device, source.url).first_audio
     meter, level = LevelMeter(), None
     with closing(Feed(source.device, source.url, None)) as feed:
         while level is None:

@@ -91,7 +91,7 @@ class Daemon:
             # Only a source with nothing waiting is overdue: it is not to blame for a slow engine.
             for monitor in monitors:
                 if monitor.due <= now and all(key.data is not monitor for key in ready):
-                    monitor.attend(now)
+                    monitor.open_or_time_out(now)
         for key in ready:
             if key.data:
                 key.data.read()

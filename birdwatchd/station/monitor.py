@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from birdwatchd.audio.capture.feed import Block, Feed, patience_for
+from birdwatchd.audio.capture.feed import Block, Feed, timeouts_for
 from birdwatchd.audio.capture.level import ADVICE, Level, LevelMeter
 from birdwatchd.audio.capture.timeline import Timeline
 from birdwatchd.audio.capture.wire import SourceError, uptime
@@ -43,13 +43,13 @@ class Monitor:
         self.gate = AlertGate()
         self.state: State = "starting"
         self.detail = ""
-        self.due = 0.0  # the uptime at which `attend` has something to do
+        self.due = 0.0  # the uptime at which `open_or_time_out` has something to do
         self.skipped_s = 0.0  # the source's time that its engine has not heard
         self._model, self._targets = model, targets
         self._selector = selector
         self._on_detection, self._on_change = on_detection, on_change
-        self._patience = patience_for(source.device, source.url)
-        self._timeline = Timeline(self._patience.jitter)
+        self._timeouts = timeouts_for(source.device, source.url)
+        self._timeline = Timeline(self._timeouts.jitter)
         self._feed: Feed | None = None
         self._engine: Engine | None = None
         self._rate: int | None = None
@@ -88,7 +88,7 @@ class Monitor:
             "restarts": max(0, self._attempts - 1),
         }
 
-    def attend(self, now: float) -> None:
+    def open_or_time_out(self, now: float) -> None:
         """Opens the source, or gives up on it. Call it when it is due and has nothing to read."""
         if self._feed:
             self._fail(f"no audio for {now - max(self._opened_at, self._last_heard):.0f} s")
@@ -102,7 +102,7 @@ class Monitor:
             self._fail(f"cannot start its reader: {error.strerror}")
             return
         self._selector.register(self._feed, selectors.EVENT_READ, self)
-        self.due = now + self._patience.first_audio
+        self.due = now + self._timeouts.first_audio
 
     def read(self) -> None:
         """Takes one block. Call it when the source is readable."""
@@ -116,7 +116,7 @@ class Monitor:
             self.close()
             self._enter("ended")
             return
-        self.due = uptime() + self._patience.next_audio
+        self.due = uptime() + self._timeouts.next_audio
         lost = block.first - self._next_frame
         self._next_frame = block.first + len(block.frames)
         if lost or block.overran:
@@ -211,7 +211,7 @@ class Monitor:
         if self._last_heard - self._opened_at > STEADY_S:
             self._retry_s = FIRST_RETRY_S
         self.due = self._opened_at + self._retry_s
-        self._retry_s = min(2 * self._retry_s, self._patience.longest_retry)
+        self._retry_s = min(2 * self._retry_s, self._timeouts.longest_retry)
         self._enter("missing", cause)
 
     def _enter(self, state: State, detail: str = "") -> None:

@@ -14,8 +14,8 @@ from tqdm import tqdm
 
 from birdwatchd.corpus.manifest import Recording
 from birdwatchd.detection.bouts import CUES, Bouts
-from birdwatchd.detection.phrases import Stretch
-from birdwatchd.detection.recording import Hearing, hear
+from birdwatchd.detection.phrases import Phrase
+from birdwatchd.detection.recording import Evidence, gather_evidence
 from birdwatchd.detection.scores import log_softmax
 from birdwatchd.evaluation.conditions import ready_to_mix
 from birdwatchd.evaluation.metrics import Metrics, Trial, measure
@@ -38,27 +38,29 @@ Version = Literal["plain", "distant", "duet"]
 
 
 @dataclass(frozen=True)
-class Heard:
+class ScoredRecording:
     recording: Recording
     label: int
     version: Version
     seconds: float
-    stretches: list[Stretch]
+    phrases: list[Phrase]
 
 
-def listen(
+def score_recordings(
     model: Model, recordings: Sequence[tuple[Recording, int]], jobs: int, *, altered_too: bool = True
-) -> list[Heard]:
+) -> list[ScoredRecording]:
     """Runs the engine over labelled recordings, a distant take of each bird, and a duet with each target."""
     targets = [pair[0] for pair in recordings if pair[1] < len(model.birds)]
 
-    def one(job: tuple[Recording, int]) -> list[Heard]:
+    def one(job: tuple[Recording, int]) -> list[ScoredRecording]:
         recording, label = job
         samples = samples_of(recording)
         rng = np.random.default_rng(len(samples))
 
-        def heard(truth: Recording, version: Version, audio: Floats) -> Heard:
-            return Heard(truth, label, version, len(audio) / RATE, hear(model, RATE, [audio]).stretches)
+        def heard(truth: Recording, version: Version, audio: Floats) -> ScoredRecording:
+            return ScoredRecording(
+                truth, label, version, len(audio) / RATE, gather_evidence(model, RATE, [audio]).phrases
+            )
 
         results = [heard(recording, "plain", samples)]
         if altered_too and recording.species and len(samples):
@@ -75,12 +77,12 @@ def listen(
         return [heard for result in results for heard in result]
 
 
-def _fit_fusion(heard: Sequence[Heard]) -> Calibration:
+def _fit_fusion(heard: Sequence[ScoredRecording]) -> Calibration:
     rows = [
         (s.weights @ s.tracks / s.weights.sum(), s.look, one.label, s.weights.sum() / total)
         for one in heard
-        if one.version != "duet" and (total := sum(s.weights.sum() for s in one.stretches))
-        for s in one.stretches
+        if one.version != "duet" and (total := sum(s.weights.sum() for s in one.phrases))
+        for s in one.phrases
         if s.look is not None
     ]
     if not rows:
@@ -89,19 +91,19 @@ def _fit_fusion(heard: Sequence[Heard]) -> Calibration:
 
     def loss(w: np.ndarray) -> float:
         right = log_softmax(w[0] * tracks + w[1] * looks)[np.arange(len(labels)), labels]
-        # The floor is for stretches of some other bird than the label's; the last term, for tiny sets.
+        # The floor is for phrases of some other bird than the label's; the last term, for tiny sets.
         return -weights @ np.logaddexp(right, np.log(0.01)) + 0.1 * ((w - 1) ** 2).sum()
 
     track_weight, look_weight = minimize(loss, [0.5, 1], bounds=[(0.05, 20)] * 2).x.round(3).tolist()
     return Calibration(track_weight, look_weight)
 
 
-def _fit_confidence(model: Model, fusion: Calibration, heard: Sequence[Heard]) -> Calibration:
+def _fit_confidence(model: Model, fusion: Calibration, heard: Sequence[ScoredRecording]) -> Calibration:
     """Logistic regression. Each pair of a recording and a species weighs about the same, as in the metrics."""
     birds, rows = len(model.birds), []
     for one in heard:
         bouts = Bouts(fusion)
-        found = [c for stretch in one.stretches for c in bouts.add(stretch, range(birds)) if c.margin > 0]
+        found = [c for phrase in one.phrases for c in bouts.add(phrase, range(birds)) if c.margin > 0]
         repeats = Counter(candidate.bird for candidate in found)
         for c in found:
             held = (
@@ -125,7 +127,9 @@ def _fit_confidence(model: Model, fusion: Calibration, heard: Sequence[Heard]) -
     return replace(fusion, cue_weights=fitted[: len(CUES)], offsets=offsets, intercept=intercept)
 
 
-def trials(model: Model, heard: Sequence[Heard], targets: Sequence[Target] | None = None) -> list[Trial]:
+def trials(
+    model: Model, heard: Sequence[ScoredRecording], targets: Sequence[Target] | None = None
+) -> list[Trial]:
     """Of the recordings as they are."""
     birds = len(model.birds)
     return [
@@ -135,16 +139,16 @@ def trials(model: Model, heard: Sequence[Heard], targets: Sequence[Target] | Non
             background_species=one.recording.background_species,
             birds_possible=one.recording.birds_possible,
             seconds=one.seconds,
-            scores=hearing.scores(),
-            detections=tuple((d.species.scientific_name, d.confidence) for d in hearing.detections(targets)),
+            scores=evidence.scores(),
+            detections=tuple((d.species.scientific_name, d.confidence) for d in evidence.detections(targets)),
         )
         for one in heard
         if one.version == "plain"
-        for hearing in [Hearing(model, one.stretches)]
+        for evidence in [Evidence(model, one.phrases)]
     ]
 
 
-def calibrate(model: Model, heard: Sequence[Heard]) -> tuple[Model, Metrics]:
+def calibrate(model: Model, heard: Sequence[ScoredRecording]) -> tuple[Model, Metrics]:
     """The model with its calibration and limits, and its figures on `heard`."""
     model = replace(model, calibration=_fit_confidence(model, _fit_fusion(heard), heard))
     for limit in LIMITS.tolist():

@@ -19,7 +19,7 @@ from birdwatchd.training.looks.windows import scenes
 WINDOWS_PER_CLASS, BOUTS_PER_CLASS = 440, 24  # on average
 
 
-class Memory(msgspec.Struct, frozen=True):
+class Exemplars(msgspec.Struct, frozen=True):
     """Examples as the networks' last hidden layers see them. Each has the column of the look's head it is of."""
 
     embeddings: np.ndarray  # [windows, embedding]
@@ -28,13 +28,13 @@ class Memory(msgspec.Struct, frozen=True):
     bout_elements: np.ndarray  # [bouts, BOUT]
     bout_columns: np.ndarray
 
-    def where(self, windows: np.ndarray | slice, bouts: np.ndarray | slice) -> "Memory":
+    def where(self, windows: np.ndarray | slice, bouts: np.ndarray | slice) -> "Exemplars":
         arrays = msgspec.structs.astuple(self)
-        return Memory(*(array[windows] for array in arrays[:2]), *(array[bouts] for array in arrays[2:]))
+        return Exemplars(*(array[windows] for array in arrays[:2]), *(array[bouts] for array in arrays[2:]))
 
     @staticmethod
-    def join(parts: Sequence["Memory"]) -> "Memory":
-        return Memory(*map(np.concatenate, zip(*map(msgspec.structs.astuple, parts), strict=True)))
+    def join(parts: Sequence["Exemplars"]) -> "Exemplars":
+        return Exemplars(*map(np.concatenate, zip(*map(msgspec.structs.astuple, parts), strict=True)))
 
 
 def _bottlenecks(model: ElementModel, data: Aligned, chosen: Ints) -> np.ndarray:
@@ -45,7 +45,7 @@ def _bottlenecks(model: ElementModel, data: Aligned, chosen: Ints) -> np.ndarray
     return hidden.reshape(-1, BOUT, frames.shape[1], hidden.shape[1]).astype(np.float16)
 
 
-def remember(
+def draw_exemplars(
     dataset: Dataset,
     aligned: Aligned,
     elements: ElementModel,
@@ -53,7 +53,7 @@ def remember(
     rng: np.random.Generator,
     *,
     times: int = 1,
-) -> tuple[Memory, Ints, Ints]:
+) -> tuple[Exemplars, Ints, Ints]:
     """A sample of the dataset, `times` the usual size, and the take of each of its windows and bouts."""
     species, classes = len(dataset.birds), len(np.unique(dataset.labels)) * times
     columns = columns_of(dataset.takes, dataset.labels, species, look.strangers)
@@ -68,11 +68,11 @@ def remember(
     hidden = [_bottlenecks(elements, aligned, batch) for batch in chosen]
     rows = np.concatenate(chosen).reshape(-1, BOUT)
     bout_takes = aligned.source[rows[:, 0]]
-    memory = Memory(
+    exemplars = Exemplars(
         np.array([embedding for embedding, _ in seen], np.float16),
         columns[window_takes].astype(np.int32),
         np.concatenate(hidden),
         aligned.element[rows].astype(np.int32),
         columns[bout_takes].astype(np.int32),
     )
-    return memory, window_takes, bout_takes
+    return exemplars, window_takes, bout_takes

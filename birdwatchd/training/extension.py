@@ -1,6 +1,6 @@
 """Adds species, recordings and sounds to reject to a trained model, without the audio that it was trained on.
 
-The networks' trunks stay as they are. Their last layers learn the new examples against the bundle's memory.
+The networks' trunks stay as they are. Their last layers learn the new examples against the bundle's exemplars.
 """
 
 import logging
@@ -22,13 +22,13 @@ from birdwatchd.models.elements.scoring import BACKGROUNDS, ElementModel
 from birdwatchd.models.looks.small import NetworkLook
 from birdwatchd.models.model import Model, load_model
 from birdwatchd.tracks.binding import Floats, Ints
-from birdwatchd.training.calibration import listen, trials
+from birdwatchd.training.calibration import score_recordings, trials
 from birdwatchd.training.data.dataset import Dataset
 from birdwatchd.training.data.sampling import take_shares
 from birdwatchd.training.elements import element_network
 from birdwatchd.training.elements.aligned import Aligned
 from birdwatchd.training.elements.tracks import TrackSettings, train_class, transitions_of
-from birdwatchd.training.exemplars import Memory, remember
+from birdwatchd.training.exemplars import Exemplars, draw_exemplars
 from birdwatchd.training.looks import look_network
 from birdwatchd.training.networks import Params, optimise
 from birdwatchd.training.pipeline import Trained
@@ -36,7 +36,7 @@ from birdwatchd.training.report import Provenance, SpeciesReport, credits_of, sp
 
 log = logging.getLogger(__name__)
 
-OVERSAMPLING = 4  # the heads learn from so many times the examples that the memory keeps
+OVERSAMPLING = 4  # the heads learn from so many times the examples that the bundle keeps
 LOOK_STEPS, LOOK_BATCH, LOOK_RATE = 1200, 256, 5e-2
 TRACK_STEPS, TRACK_RATE = 400, 1e-2
 NEW_WEIGHT = 1.5  # of a new class, beside an average old one: the trunks have not learnt to tell it apart
@@ -44,19 +44,19 @@ CHECKS = 2  # rounds of cross-validation for the report
 
 
 def load_base(path: Path) -> Trained:
-    memory = read_part(path, "memory", Memory | None)  # type: ignore[arg-type]
-    if memory is None:
+    exemplars = read_part(path, "memory", Exemplars | None)  # type: ignore[arg-type]
+    if exemplars is None:
         raise UsageError(f"{path}: only a model whose second look is the network can be built on")
-    return Trained(load_model(path), read_part(path, "provenance", Provenance), memory)
+    return Trained(load_model(path), read_part(path, "provenance", Provenance), exemplars)
 
 
 @dataclass(frozen=True)
 class _Widened:
-    """The base model with room for what is new, and the memory in its numbering."""
+    """The base model with room for what is new, and the exemplars in its numbering."""
 
     elements: ElementModel
     look: NetworkLook
-    memory: Memory
+    exemplars: Exemplars
     aligned: Aligned
     free_elements: np.ndarray  # masks of what may learn
     free_columns: np.ndarray
@@ -76,7 +76,7 @@ def _widen_look(look: NetworkLook, old_birds: int, dataset: Dataset) -> tuple[Ne
     return NetworkLook(look.trunk, head, strangers), moved
 
 
-def _widen(base: Model, memory: Memory, dataset: Dataset, rng: np.random.Generator) -> _Widened:
+def _widen(base: Model, exemplars: Exemplars, dataset: Dataset, rng: np.random.Generator) -> _Widened:
     assert isinstance(base.look, NetworkLook)
     old, old_birds, birds = base.elements, len(base.birds), len(dataset.birds)
     shares, settings = take_shares(dataset.takes, dataset.labels, birds), TrackSettings(frames=old.settings)
@@ -104,20 +104,22 @@ def _widen(base: Model, memory: Memory, dataset: Dataset, rng: np.random.Generat
         raise UsageError("these recordings hold no tonal sound, so there is nothing to learn from them")
     elements = replace(old, banks=[Hmms.join(banks)], repertoires=repertoires)
     look, moved_columns = _widen_look(base.look, old_birds, dataset)
-    memory = replace(
-        memory,
-        window_columns=moved_columns[memory.window_columns],
-        bout_columns=moved_columns[memory.bout_columns],
-        bout_elements=np.array(moved_elements)[memory.bout_elements],
+    exemplars = replace(
+        exemplars,
+        window_columns=moved_columns[exemplars.window_columns],
+        bout_columns=moved_columns[exemplars.bout_columns],
+        bout_elements=np.array(moved_elements)[exemplars.bout_elements],
     )
     # Bouts of a former stranger are aligned to the background's elements, which must now unlearn them.
-    memory = memory.where(np.s_[:], (memory.bout_columns < old_birds) | (memory.bout_columns >= birds))
+    exemplars = exemplars.where(
+        np.s_[:], (exemplars.bout_columns < old_birds) | (exemplars.bout_columns >= birds)
+    )
     free_elements = np.arange(elements.first[-1]) >= elements.first[birds]
     free_elements[np.setdiff1d(np.arange(len(free_elements)), moved_elements)] = True
     free_columns = np.arange(look.head.shape[1]) >= old_birds
     free_columns[dataset.labels[dataset.labels < birds]] = True
     return _Widened(
-        elements, look, memory, Aligned.join(parts, np.array(firsts)), free_elements, free_columns
+        elements, look, exemplars, Aligned.join(parts, np.array(firsts)), free_elements, free_columns
     )
 
 
@@ -129,9 +131,9 @@ def _draws(old: int, new: int, size: int, rng: np.random.Generator, new_share: f
 
 
 def _fit_look(
-    wide: _Widened, old: Memory, new: Memory, birds: int, share: float, rng: np.random.Generator
+    wide: _Widened, old: Exemplars, new: Exemplars, birds: int, share: float, rng: np.random.Generator
 ) -> Floats:
-    both, start = Memory.join([old, new]), wide.look.head
+    both, start = Exemplars.join([old, new]), wide.look.head
     embeddings = both.embeddings.astype(np.float32)
     # The embedding is far from white, and plain gradient steps would crawl along its narrow directions.
     centre = embeddings.mean(0)
@@ -155,8 +157,10 @@ def _fit_look(
     return np.asarray(head_of(params), np.float32)
 
 
-def _fit_elements(wide: _Widened, old: Memory, new: Memory, share: float, rng: np.random.Generator) -> Floats:
-    both, start = Memory.join([old, new]), wide.elements.banks[0].emissions[:, :, 0]
+def _fit_elements(
+    wide: _Widened, old: Exemplars, new: Exemplars, share: float, rng: np.random.Generator
+) -> Floats:
+    both, start = Exemplars.join([old, new]), wide.elements.banks[0].emissions[:, :, 0]
     owners = np.repeat(np.arange(len(wide.elements.repertoires)), np.diff(wide.elements.first))
     usage = sum(
         weight
@@ -182,16 +186,18 @@ def _fit_elements(wide: _Widened, old: Memory, new: Memory, share: float, rng: n
     return np.asarray(head_of(params))[:, :, None]
 
 
-def _with_rivals(report: SpeciesReport, model: Model, bird: int, old: Memory, new: Memory) -> SpeciesReport:
-    """Precision from the memory, as the user's recordings hold none of the birds that might be mistaken.
+def _with_rivals(
+    report: SpeciesReport, model: Model, bird: int, old: Exemplars, new: Exemplars
+) -> SpeciesReport:
+    """Precision from the exemplars, as the user's recordings hold none of the birds that might be mistaken.
 
     It is that of the second look, on single windows, among examples that its head was not fitted to.
     """
     assert isinstance(model.look, NetworkLook)
 
-    def claimed(memory: Memory) -> np.ndarray:
-        posteriors = [np.exp(model.look.classify(e)[bird]) for e in memory.embeddings.astype(np.float32)]  # type: ignore[union-attr]
-        return memory.window_columns[np.array(posteriors) > model.birds[bird].min_confidence]
+    def claimed(exemplars: Exemplars) -> np.ndarray:
+        posteriors = [np.exp(model.look.classify(e)[bird]) for e in exemplars.embeddings.astype(np.float32)]  # type: ignore[union-attr]
+        return exemplars.window_columns[np.array(posteriors) > model.birds[bird].min_confidence]
 
     columns = np.concatenate([claimed(old), claimed(new)[::OVERSAMPLING]])
     rivals = np.bincount(columns[(columns != bird) & (columns < len(model.birds))], minlength=1)
@@ -204,10 +210,10 @@ def _with_rivals(report: SpeciesReport, model: Model, bird: int, old: Memory, ne
 
 def extend(base: Trained, dataset: Dataset, *, keep_listed: bool, seed: int = 0, jobs: int = 1) -> Trained:
     """Without `keep_listed`, the base's species that were not asked for stay on only as the cohort."""
-    assert base.memory is not None
+    assert base.exemplars is not None
     rng, birds, old_birds = np.random.default_rng(seed), len(dataset.birds), len(base.model.birds)
-    wide = _widen(base.model, base.memory, dataset, rng)
-    new, window_takes, bout_takes = remember(
+    wide = _widen(base.model, base.exemplars, dataset, rng)
+    new, window_takes, bout_takes = draw_exemplars(
         dataset, wide.aligned, wide.elements, wide.look, rng, times=OVERSAMPLING
     )
     classes = NEW_WEIGHT * len(np.unique(dataset.labels))
@@ -218,7 +224,7 @@ def extend(base: Trained, dataset: Dataset, *, keep_listed: bool, seed: int = 0,
     limit = float(np.median([bird.min_confidence for bird in base.model.birds]))
     unasked = [bird.scientific_name for n, bird in enumerate(dataset.birds) if n not in dataset.wanted]
 
-    def fit(old: Memory, new: Memory) -> Model:
+    def fit(old: Exemplars, new: Exemplars) -> Model:
         bank = replace(wide.elements.banks[0], emissions=_fit_elements(wide, old, new, share, rng))
         return replace(
             base.model,
@@ -235,14 +241,16 @@ def extend(base: Trained, dataset: Dataset, *, keep_listed: bool, seed: int = 0,
     reports = {}
     if any(counts):
         log.info("Checking on held-out recordings")
-        results, odd = [], np.arange(len(wide.memory.embeddings)) % 2 == 1
+        results, odd = [], np.arange(len(wide.exemplars.embeddings)) % 2 == 1
         for held_out in dataset.split(CHECKS):
             kept = np.array([take.recording not in held_out for take in dataset.takes])
-            model = fit(wide.memory.where(odd, np.s_[:]), new.where(kept[window_takes], kept[bout_takes]))
+            model = fit(wide.exemplars.where(odd, np.s_[:]), new.where(kept[window_takes], kept[bout_takes]))
             pairs = [pair for pair in dataset.recordings.items() if pair[0] in held_out]
-            results += trials(replace(model, unlisted=[]), listen(model, pairs, jobs, altered_too=False))
+            results += trials(
+                replace(model, unlisted=[]), score_recordings(model, pairs, jobs, altered_too=False)
+            )
         reports = species_reports(dataset, measure(results, [bird.scientific_name for bird in dataset.birds]))
-        unseen = wide.memory.where(~odd, np.s_[:0]), new.where(~kept[window_takes], np.s_[:0])
+        unseen = wide.exemplars.where(~odd, np.s_[:0]), new.where(~kept[window_takes], np.s_[:0])
         for label, bird in enumerate(dataset.birds):
             if counts[label]:
                 name = bird.scientific_name
@@ -257,4 +265,6 @@ def extend(base: Trained, dataset: Dataset, *, keep_listed: bool, seed: int = 0,
         base.provenance.strangers | dataset.strangers,
     )
     sample = np.s_[::OVERSAMPLING]
-    return Trained(fit(wide.memory, new), provenance, Memory.join([wide.memory, new.where(sample, sample)]))
+    return Trained(
+        fit(wide.exemplars, new), provenance, Exemplars.join([wide.exemplars, new.where(sample, sample)])
+    )

@@ -14,11 +14,11 @@ from birdwatchd.models.graph import Graph
 from birdwatchd.models.looks.small import GmmUbmLook, Look, NetworkLook
 from birdwatchd.models.model import Calibration, Model
 from birdwatchd.tracks.tracker import TrackerSettings
-from birdwatchd.training.calibration import calibrate, listen
+from birdwatchd.training.calibration import calibrate, score_recordings
 from birdwatchd.training.data.dataset import Dataset
 from birdwatchd.training.elements.aligned import Aligned
 from birdwatchd.training.elements.tracks import TrackSettings, train_tracks
-from birdwatchd.training.exemplars import Memory, remember
+from birdwatchd.training.exemplars import Exemplars, draw_exemplars
 from birdwatchd.training.looks import gmm_ubm, look_network
 from birdwatchd.training.networks import Params
 from birdwatchd.training.report import Provenance, credits_of, format_card, species_reports
@@ -35,11 +35,11 @@ MIN_STEPS = 40
 class Trained:
     model: Model
     provenance: Provenance
-    memory: Memory | None  # None if the model cannot be extended
+    exemplars: Exemplars | None  # None if the model cannot be extended
 
     def save(self, path: Path) -> None:
         model = msgspec.structs.replace(self.model, id=fingerprint(self.model))
-        parts = {"model": model, "provenance": self.provenance, "memory": self.memory}
+        parts = {"model": model, "provenance": self.provenance, "memory": self.exemplars}
         write_bundle(path, parts, format_card(model, self.provenance))
 
 
@@ -92,15 +92,17 @@ def train(
     log.info("Training on %d recordings; %d are held out to calibrate", len(kept.recordings), len(held_out))
     model, _, params = _train_round(kept, look, strangers, scale, seed, 0, None)
     log.info("Calibrating")
-    heard = listen(model, [pair for pair in recordings.items() if pair[0] in held_out], jobs)
+    heard = score_recordings(model, [pair for pair in recordings.items() if pair[0] in held_out], jobs)
     calibrated, metrics = calibrate(model, heard)
     del heard
 
     log.info("Training on all %d recordings", len(recordings))
     model, aligned, _ = _train_round(dataset, look, strangers, scale, seed, 1, params)
     model = msgspec.structs.replace(model, birds=calibrated.birds, calibration=calibrated.calibration)
-    memory = None
+    exemplars = None
     if aligned is not None and isinstance(model.look, NetworkLook):
-        memory = remember(dataset, aligned, model.elements, model.look, np.random.default_rng(seed))[0]
+        exemplars = draw_exemplars(dataset, aligned, model.elements, model.look, np.random.default_rng(seed))[
+            0
+        ]
     provenance = Provenance(species_reports(dataset, metrics), credits_of(recordings, {}), dataset.strangers)
-    return Trained(model, provenance, memory)
+    return Trained(model, provenance, exemplars)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from birdwatchd.audio.ring import Ring
 from birdwatchd.detection.engine import Engine
-from birdwatchd.detection.phrases import Listener
-from birdwatchd.detection.recording import hear, identify
+from birdwatchd.detection.phrases import PhraseScorer
+from birdwatchd.detection.recording import gather_evidence, identify
 from birdwatchd.errors import UsageError
 from birdwatchd.models.species import Target
 from birdwatchd.tracks import RATE
@@ -39,16 +39,18 @@ def test_detections_do_not_depend_on_how_the_audio_is_cut(model, tit, cuts):
 
 
 def test_a_whole_recording_gives_what_the_engine_gives(model, tit):
-    hearing = hear(model, 48000, [tit])
-    assert hearing.detections() == detect(model, tit)
-    assert hearing.scores() == identify(model, 48000, [tit])
-    assert max(hearing.scores(), key=hearing.scores().get) == TIT
+    evidence = gather_evidence(model, 48000, [tit])
+    assert evidence.detections() == detect(model, tit)
+    assert evidence.scores() == identify(model, 48000, [tit])
+    assert max(evidence.scores(), key=evidence.scores().get) == TIT
 
 
 def test_the_shortcuts_name_what_the_exact_computation_names(model, song):
     for species in (TIT, TREECREEPER, "Turdus merula"):
-        quick, exact = (hear(model, 48000, [song(species)], exact=exact) for exact in (False, True))
-        assert all(stretch.look is not None for stretch in exact.stretches)
+        quick, exact = (
+            gather_evidence(model, 48000, [song(species)], exact=exact) for exact in (False, True)
+        )
+        assert all(phrase.look is not None for phrase in exact.phrases)
         assert max(quick.scores(), key=quick.scores().get) == max(exact.scores(), key=exact.scores().get)
         assert (species in names(quick.detections())) == (species in names(exact.detections()))
 
@@ -100,13 +102,13 @@ def test_time_runs_on_through_a_reload(model, tit, model_id):
 
 
 def test_a_look_does_not_reach_back_across_a_gap(model, tit, song):
-    listener = Listener(model, 48000, exact=True)
-    listener.process(song(TREECREEPER)[: 5 * 48000])
-    listener.flush()
+    scorer = PhraseScorer(model, 48000, exact=True)
+    scorer.process(song(TREECREEPER)[: 5 * 48000])
+    scorer.flush()
     start = int(detect(model, tit)[0].start_s * 48000)
-    first = listener.process(tit[start:][: 3 * 48000])[0]
+    first = scorer.process(tit[start:][: 3 * 48000])[0]
     assert first.end_ms < 6800
-    since_gap = listener.ring.read(5 * RATE, first.end_ms * RATE // 1000)
+    since_gap = scorer.ring.read(5 * RATE, first.end_ms * RATE // 1000)
     np.testing.assert_array_equal(first.look, model.look.scores(since_gap))
 
 

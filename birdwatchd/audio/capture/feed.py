@@ -16,7 +16,7 @@ from birdwatchd.errors import InputError
 REAP_S = 0.5  # a process stuck in a USB driver outlives SIGKILL, and must not take the daemon with it
 
 
-class Patience(NamedTuple):
+class Timeouts(NamedTuple):
     """In seconds."""
 
     first_audio: float
@@ -25,9 +25,9 @@ class Patience(NamedTuple):
     jitter: float  # how long blocks may keep coming late, with none of them lost
 
 
-MICROPHONE = Patience(first_audio=7, next_audio=3, longest_retry=5, jitter=2)
-STREAM = Patience(first_audio=20, next_audio=10, longest_retry=30, jitter=30)
-FILE = Patience(first_audio=float("inf"), next_audio=float("inf"), longest_retry=0, jitter=0)
+MICROPHONE = Timeouts(first_audio=7, next_audio=3, longest_retry=5, jitter=2)
+STREAM = Timeouts(first_audio=20, next_audio=10, longest_retry=30, jitter=30)
+FILE = Timeouts(first_audio=float("inf"), next_audio=float("inf"), longest_retry=0, jitter=0)
 
 
 class Block(NamedTuple):
@@ -35,7 +35,7 @@ class Block(NamedTuple):
     rate: int
     first: int  # the index of the first frame, counting those that were dropped
     heard: float  # the uptime of the last frame
-    overran: bool  # the card lost an unknown stretch just before
+    overran: bool  # the card lost an unknown span just before
 
     @property
     def seconds(self) -> float:
@@ -66,7 +66,7 @@ def _replay(path: Path, speed: float, sender: wire.Sender) -> None:
         raise wire.SourceError(str(error)) from None
 
 
-def patience_for(device: str | None, url: str | None) -> Patience:
+def timeouts_for(device: str | None, url: str | None) -> Timeouts:
     return MICROPHONE if device else STREAM if url else FILE
 
 

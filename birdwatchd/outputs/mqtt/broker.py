@@ -77,7 +77,7 @@ class Connection:
 
     def __init__(self, settings: Mqtt, client_id: str, will: Message | None, protocol: Any) -> None:
         self.received: list[Message] = []
-        self._patience_s = settings.keepalive_s / 2
+        self._timeouts_s = settings.keepalive_s / 2
         self._replies: dict[int, Any] = {}  # reason codes, by message id; 0 is the connection's
         client = self._client = paho.Client(
             CallbackAPIVersion.VERSION2, client_id, protocol=protocol, reconnect_on_failure=False
@@ -88,7 +88,7 @@ class Connection:
         client.on_message = lambda _client, _data, one: received.append(
             Message(one.topic, bytes(one.payload), one.retain)
         )
-        client.connect_timeout = min(5, self._patience_s)
+        client.connect_timeout = min(5, self._timeouts_s)
         if settings.username:
             client.username_pw_set(settings.username, read_password(settings))  # type: ignore[arg-type]
         if context := tls_context(settings):
@@ -135,7 +135,7 @@ class Connection:
             poll.register(wake_fd, select.POLLIN)
         if not (isinstance(connection, ssl.SSLSocket) and connection.pending()):
             # Often enough for paho's ping to be in time.
-            poll.poll(1000 * max(0, min(timeout_s, self._patience_s / 2)))
+            poll.poll(1000 * max(0, min(timeout_s, self._timeouts_s / 2)))
         try:
             failed = client.loop_read() or client.loop_write() or client.loop_misc()
         except Exception as error:  # paho raises whatever a malformed packet leads it to
@@ -144,12 +144,12 @@ class Connection:
             self.abandon()
 
     def _reply(self, mid: int) -> Any:
-        deadline = time.monotonic() + self._patience_s
+        deadline = time.monotonic() + self._timeouts_s
         while mid not in self._replies:
             late = time.monotonic() > deadline
             self.wait(deadline - time.monotonic())
             if late and mid not in self._replies:
-                raise BrokerError(f"no answer in {self._patience_s:g} s")
+                raise BrokerError(f"no answer in {self._timeouts_s:g} s")
         return self._replies.pop(mid)
 
     def send(self, message: Message) -> int:

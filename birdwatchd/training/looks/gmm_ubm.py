@@ -74,7 +74,7 @@ def train_look(
 
 
 def _windows(take: Take, rng: np.random.Generator) -> list[Floats]:
-    """Some stretches with a labelled note. Each is normalised alone, so they are as long as the look's."""
+    """Some windows with a labelled note. Each is normalised alone, so they are as long as the look's."""
     numbers = np.unique(take.records["start"][take.foreground] * (RATE // 1000) // WINDOW_SAMPLES)
     if not len(numbers):
         return []

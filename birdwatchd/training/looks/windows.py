@@ -11,7 +11,7 @@ from birdwatchd.training.data.sampling import take_shares
 from birdwatchd.training.data.takes import POWER_OF_CODE, Take
 
 FRAME_MS = 1000 * HOP / RATE
-STRETCH = 0.25  # of the tempo, either way
+TEMPO_RANGE = 0.25  # of the tempo, either way
 SHIFT, SPAN = 1.3, 0.06  # deviations of the pitch, in bands, and of its range
 DUET, NEIGHBOUR, NOISE, ECHO, SHORT, MASK = 0.45, 0.25, 0.5, 0.25, 0.08, 0.8  # how often each change is made
 
@@ -22,7 +22,7 @@ def window(take: Take, rng: np.random.Generator, *, bend: bool = True) -> Floats
     if len(take.foreground):
         record = take.records[take.foreground[rng.integers(len(take.foreground))]]
         end = (record["start"] + record["frames"]) / FRAME_MS + rng.uniform(0, 0.75) * WINDOW_FRAMES
-    tempo = np.exp(rng.uniform(-STRETCH, STRETCH)) if bend else 1
+    tempo = np.exp(rng.uniform(-TEMPO_RANGE, TEMPO_RANGE)) if bend else 1
     end = min(max(end, WINDOW_FRAMES * tempo), len(take.codes))
     rows = (end - 1 - np.arange(WINDOW_FRAMES)[::-1] * tempo).astype(int) % len(take.codes)
     power = POWER_OF_CODE.take(take.codes[rows])
