@@ -1,7 +1,7 @@
-/* The hot loops of birdwatchd: sinusoid tracking, band spectrograms and Viterbi.
+/* The hot loops of birdwatchd: sinusoid tracking, onsets, spectrograms and Viterbi.
  *
- * The caller owns every buffer that it passes. Only bw_tracker_create allocates. A tracker serves one
- * thread at a time; everything else is reentrant. Audio is mono at BW_RATE.
+ * The caller owns every buffer that it passes. Only the _create functions allocate. What they make
+ * serves one thread at a time; everything else is reentrant. Audio is mono, at BW_RATE unless stated.
  *
  * cffi reads this file without its #include lines, so it holds plain declarations only. */
 #pragma once
@@ -73,6 +73,54 @@ void bw_peak_features(const float *samples, int low_bin, int high_bin, float *fe
  * at the fractional band position[k] and is shared between the two nearest bands; bands <= 128. */
 void bw_spectrogram(const float *samples, int frames, int hop, const float *position, int bands,
                     float *power);
+
+#define BW_ONSET_BLOCK 4096   /* samples that the onset detector takes at once */
+#define BW_ONSETS_PER_BLOCK 8 /* at most */
+
+/* A moment at which a band stands clear of its recent past. */
+typedef struct {
+    int64_t start; /* ms from the first sample */
+    float snr_db;  /* over the band's usual level */
+    float clarity; /* the same, in units of the band's usual spread */
+    float common_db; /* what the whole spectrum rose by, as it does at a click */
+    float peak_hz, low_hz, high_hz;
+    int32_t run; /* onsets in a row at about this pitch, this one included */
+} bw_onset;
+
+typedef struct bw_onset_detector bw_onset_detector;
+
+/* NULL if memory is short. */
+bw_onset_detector *bw_onsets_create(void);
+void bw_onsets_destroy(bw_onset_detector *detector);
+/* Takes one block of BW_ONSET_BLOCK samples after another, and returns how many onsets it wrote. */
+int bw_onsets_process(bw_onset_detector *detector, const float *samples, int blocks, bw_onset *onsets);
+
+/* Spectral subtraction in place, at any rate: each bin of each frame gets the gain 1 - strength * median /
+ * power, or `least_gain` if that is more. `scratch` holds bw_denoise_scratch(count) floats. */
+size_t bw_denoise_scratch(int count);
+void bw_denoise(float *samples, int count, float strength, float least_gain, float *scratch);
+
+#define BW_MAX_WINDOW 2048
+#define BW_MAX_PICTURE_BINS 384
+
+/* One of BirdNET's pictures: scale * ((mel x the real part of the spectrum) ^ 2) ^ exponent + offset. */
+typedef struct {
+    int window, hop; /* a Hann window of 1024 or 2048 samples */
+    int bins, bands; /* bins <= BW_MAX_PICTURE_BINS */
+    const int64_t *first_bin, *end_bin; /* [bands]: where each row of `mel` is not zero */
+    const float *mel;                   /* [bands][bins] */
+    float exponent, scale, offset;
+} bw_picture;
+
+/* picture[bands][frames], from (frames - 1) * hop + window finite samples. */
+void bw_mel_picture(const bw_picture *layout, const float *samples, int frames, float *picture);
+
+#define BW_MAX_ROW 1024
+
+/* products[count]: of `vector` with each of the chosen rows of matrix[][width]. `width` is a multiple of 32,
+ * and BW_MAX_ROW at most. */
+void bw_dot_rows(const int16_t *matrix, int width, const int64_t *rows, int count, const float *vector,
+                 float *products);
 
 /* Left-to-right HMMs without skips, whose states score a frame by the best of `mixtures` linear functions. */
 typedef struct {

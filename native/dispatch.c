@@ -7,6 +7,7 @@
 
 const kernel_set *kernels = &kernels_128;
 float turn_cos[BW_FFT], turn_sin[BW_FFT];
+float long_turn_cos[BW_MAX_WINDOW];
 uint8_t fft_order[BINS];
 
 __attribute__((constructor)) static void choose_kernels(void) {
@@ -14,6 +15,7 @@ __attribute__((constructor)) static void choose_kernels(void) {
         turn_cos[k] = (float)cos(2 * PI * k / BW_FFT);
         turn_sin[k] = (float)-sin(2 * PI * k / BW_FFT);
     }
+    for (int k = 0; k < BW_MAX_WINDOW; k++) long_turn_cos[k] = (float)cos(2 * PI * k / BW_MAX_WINDOW);
     /* One radix-2 stage and three radix-4 stages, so the digits come out reversed. */
     for (int k = 0; k < BINS; k++)
         fft_order[k] = (uint8_t)((k & 1) * 64 + (k >> 1 & 3) * 16 + (k >> 3 & 3) * 4 + (k >> 5));
@@ -39,4 +41,21 @@ void bw_spectrogram(const float *samples, int frames, int hop, const float *posi
 void bw_viterbi(const bw_hmms *hmms, const float *frames, const int64_t *offsets, int segments,
                 float *scores) {
     kernels->viterbi(hmms, frames, offsets, segments, scores);
+}
+
+size_t bw_denoise_scratch(int count) {
+    return (size_t)(BW_FFT + 1) * (size_t)denoise_row(count) + denoise_span(count);
+}
+
+void bw_denoise(float *samples, int count, float strength, float least_gain, float *scratch) {
+    kernels->denoise(samples, count, strength, least_gain, scratch);
+}
+
+void bw_mel_picture(const bw_picture *layout, const float *samples, int frames, float *picture) {
+    kernels->mel_picture(layout, samples, frames, picture);
+}
+
+void bw_dot_rows(const int16_t *matrix, int width, const int64_t *rows, int count, const float *vector,
+                 float *products) {
+    kernels->dot_rows(matrix, width, rows, count, vector, products);
 }

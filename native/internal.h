@@ -52,12 +52,21 @@ void detector_step(detector *self, frame_peaks *frames);
 /* Writes features[frames][BW_FEATURES], and all of `segment` but its times. */
 void describe_segment(const peak *points, int frames, bw_segment *segment, float *features);
 
+/* The denoiser's frames overlap by half, and come in whole groups. */
+static inline int denoise_frames(int count) { return (count / BINS + 2 + GROUP - 1) / GROUP * GROUP; }
+/* A row of frames has a spare group, and an odd number of them, or all rows would share a few cache sets. */
+static inline int denoise_row(int count) { return (denoise_frames(count) + GROUP) | GROUP; }
+static inline size_t denoise_span(int count) { return (size_t)(denoise_frames(count) + 1) * BINS; }
+
 typedef struct {
     int lanes;
     void (*find_peaks)(detector *, frame_peaks *);
     void (*peak_features)(const float *, int, int, float *);
     void (*spectrogram)(const float *, int, int, const float *, int, float *);
     void (*viterbi)(const bw_hmms *, const float *, const int64_t *, int, float *);
+    void (*denoise)(float *, int, float, float, float *);
+    void (*mel_picture)(const bw_picture *, const float *, int, float *);
+    void (*dot_rows)(const int16_t *, int, const int64_t *, int, const float *, float *);
 } kernel_set;
 
 extern const kernel_set kernels_128, kernels_256;
@@ -65,4 +74,5 @@ extern const kernel_set kernels_128, kernels_256;
 /* Filled once, as the library loads. */
 extern const kernel_set *kernels;
 extern float turn_cos[BW_FFT], turn_sin[BW_FFT]; /* exp(-2 pi i k / BW_FFT) */
+extern float long_turn_cos[BW_MAX_WINDOW];       /* cos(2 pi k / BW_MAX_WINDOW) */
 extern uint8_t fft_order[BINS];                  /* where the FFT leaves each of its outputs */

@@ -13,6 +13,17 @@ INLINE void gather_frames(const float *samples, int hop, int frames, int length,
     }
 }
 
+/* The reverse: adds each lane's frame to the samples that it came from. */
+INLINE void add_frames(const vec *columns, int hop, int length, float *samples) {
+    for (int n = 0; n < length; n += LANES) {
+        vec rows[LANES];
+        for (int i = 0; i < LANES; i++) rows[i] = columns[n + i];
+        transpose(rows);
+        for (int lane = 0; lane < LANES; lane++)
+            store(samples + lane * hop + n, load(samples + lane * hop + n) + rows[lane]);
+    }
+}
+
 INLINE void rotate(vec x, vec y, int turn, vec *re, vec *im) {
     *re = x * turn_cos[turn] - y * turn_sin[turn];
     *im = x * turn_sin[turn] + y * turn_cos[turn];
@@ -39,8 +50,8 @@ INLINE void radix4(vec *z, int quarter) {
         }
 }
 
-/* Twice the DFT of z[BW_FFT], in bins 1 to BINS - 1. If `padded`, the second half of z counts as zero.
- * Even and odd samples are taken as one complex signal of half the length. Destroys z. */
+/* Twice the DFT of z[BW_FFT]. Bins 0 and BINS are real, and are left in re[0] and im[0]. If `padded`, the
+ * second half of z counts as zero. Even and odd samples are taken as one complex signal. Destroys z. */
 INLINE void real_fft(vec *z, int padded, vec *re, vec *im) {
     for (int n = 0; n < BINS; n += 2) {
         vec *a = z + n, *b = a + BINS, x = a[0], y = a[1];
@@ -53,6 +64,7 @@ INLINE void real_fft(vec *z, int padded, vec *re, vec *im) {
     radix4(z, 16);
     radix4(z, 4);
     radix4(z, 1);
+    re[0] = 2 * (z[0] + z[1]), im[0] = 2 * (z[0] - z[1]);
     for (int k = 1; k <= BINS / 2; k++) {
         const vec *a = z + 2 * fft_order[k], *b = z + 2 * fft_order[BINS - k];
         vec even_re = a[0] + b[0], even_im = a[1] - b[1], odd_re, odd_im;

@@ -65,6 +65,25 @@ INLINE void transpose(vec *rows) {
     }
 }
 
+INLINE float sum_lanes(vec v) {
+    float sum = 0;
+    for (int lane = 0; lane < LANES; lane++) sum += v[lane];
+    return sum;
+}
+
+/* For x >= 0 and 0 < exponent < 1, to about one part in a million. */
+INLINE vec vpow(vec x, float exponent) {
+    const mask bits = (mask)vmax(x, splat(1e-37f)), octave = (bits - 0x3f3504f3) >> 23;
+    const vec mantissa = (vec)(bits - octave * (1 << 23)); /* from 0.707 to 1.414 */
+    const vec s = (mantissa - 1) / (mantissa + 1), s2 = s * s;
+    const vec ln = 2 * s * (1 + s2 * (1.0f / 3 + s2 * (1.0f / 5 + s2 * (1.0f / 7))));
+    const vec log2 = exponent * (__builtin_convertvector(octave, vec) + ln * (float)M_LOG2E);
+    const mask whole = __builtin_convertvector(log2 + 128.5f, mask) - 128;
+    const vec r = (log2 - __builtin_convertvector(whole, vec)) * (float)M_LN2;
+    const vec tail = 1.0f / 6 + r * (1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720)));
+    return (vec)((mask)(1 + r * (1 + r * (0.5f + r * tail))) + whole * (1 << 23));
+}
+
 /* Good to 0.002 radians; 0 at the origin. */
 INLINE vec vatan2(vec y, vec x) {
     vec ax = vabs(x), ay = vabs(y);

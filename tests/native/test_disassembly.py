@@ -31,7 +31,9 @@ def in_loops(instructions):
     return [text for address, text in instructions if any(start <= address <= end for start, end in loops)]
 
 
-@pytest.mark.parametrize("name", ["transform", "find_peaks", "spectrogram", "viterbi"])
+@pytest.mark.parametrize(
+    "name", ["transform", "find_peaks", "spectrogram", "viterbi", "denoise", "mel_picture", "dot_rows"]
+)
 def test_the_hot_loops_do_their_arithmetic_four_floats_at_a_time(functions, name):
     looped = [text for copy in functions[name] for text in in_loops(copy)]
     arithmetic = [text for text in looped if re.match(r"f(add|sub|mul|ml[as]|n?madd|n?msub|max)\t", text)]
@@ -53,10 +55,10 @@ def test_every_instruction_exists_on_a_cortex_a53(functions, tmp_path):
         tool("as", "-mcpu=cortex-a53", source, "-o", tmp_path / "again.o")
 
 
-def test_only_creating_and_destroying_a_tracker_touch_the_heap(arm_driver):
+def test_only_creating_and_destroying_touch_the_heap(arm_driver):
     listing = tool("objdump", "-dr", *arm_driver.parent.glob("*.o"))
     bodies = re.findall(r"^\w+ <([\w.]+)>:\n((?:.+\n)+)", listing, re.MULTILINE)
     users = {
         name for name, body in bodies if re.search(r"R_AARCH64_\w+\s+(\w*alloc|\w*memalign|free)\b", body)
     }
-    assert users == {"bw_tracker_create", "bw_tracker_destroy"}
+    assert users == {f"bw_{what}_{how}" for what in ("tracker", "onsets") for how in ("create", "destroy")}
