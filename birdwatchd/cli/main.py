@@ -25,6 +25,7 @@ COMMANDS = {
     "identify": "rank the species for each whole file",
     "plot": "draw a recording with its notes coloured by species",
     "repertoire": "draw the elements of a species",
+    "model": "make a model bundle from BirdNET",
     "fetch": "download training recordings from xeno-canto",
     "train": "train a model, or add species to one",
     "evaluate": "measure a model on labelled recordings",
@@ -33,7 +34,6 @@ COMMANDS = {
 EXTRA_OF_MODULE = {
     "jax": "train",
     "optax": "train",
-    "onnx": "train",
     "scipy": "train",
     "matplotlib": "plot",
     "distributed": "dask",

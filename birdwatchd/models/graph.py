@@ -10,6 +10,17 @@ from birdwatchd.tracks.binding import Floats
 onnxruntime.set_default_logger_severity(3)
 
 
+def open_session(serialised: bytes) -> Any:
+    options = onnxruntime.SessionOptions()
+    # A pool's threads spin between calls, which costs far more than these networks do.
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.enable_mem_pattern = False  # it keeps a plan for every batch size that it meets
+    options.enable_cpu_mem_arena = False  # it never gives back what a chorus took
+    session = onnxruntime.InferenceSession(serialised, options, providers=["CPUExecutionProvider"])
+    session._model_bytes = None  # kept only for a change of provider, and as large as the weights
+    return session
+
+
 class Graph:
     """Maps a batch, its input `x`, to its only output."""
 
@@ -18,12 +29,7 @@ class Graph:
 
     @cached_property
     def session(self) -> Any:
-        options = onnxruntime.SessionOptions()
-        # A pool's threads spin between calls, which costs far more than these small networks do.
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.enable_mem_pattern = False  # it keeps a plan for every batch size that it meets
-        options.enable_cpu_mem_arena = False  # it never gives back what a chorus took
-        return onnxruntime.InferenceSession(self.serialised, options, providers=["CPUExecutionProvider"])
+        return open_session(self.serialised)
 
     def __call__(self, batch: Floats) -> Floats:
         return self.session.run(None, {"x": batch})[0]

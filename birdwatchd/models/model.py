@@ -4,14 +4,24 @@ from functools import cached_property
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
+from birdwatchd.errors import UsageError
+from birdwatchd.models.birdnet.look import BirdnetLook
 from birdwatchd.models.bundle import read_part
 from birdwatchd.models.elements.scoring import BACKGROUNDS, ElementModel
-from birdwatchd.models.looks.small import Look
-from birdwatchd.models.species import Species
+from birdwatchd.models.looks.small import GmmUbmLook, NetworkLook
+from birdwatchd.models.ranges import may_occur, shares_in_week
+from birdwatchd.models.species import DEFAULT_LANGUAGE, Species, find_language, find_species, matches
+from birdwatchd.place import Location
+from birdwatchd.tracks.binding import Floats
 from birdwatchd.tracks.tracker import TrackerSettings
 
 BUNDLED = Path(__file__).parents[1] / "data" / "songbirds.model"
+BIRDNET_MIN_CONFIDENCE = 0.7
+WORLD_SHARE = 0.1  # of every bird, if the place is unknown
+
+Look = NetworkLook | GmmUbmLook | BirdnetLook | None
 
 
 class Calibration(msgspec.Struct, frozen=True):
@@ -26,7 +36,7 @@ class Calibration(msgspec.Struct, frozen=True):
 
 class Model(msgspec.Struct, frozen=True, dict=True):
     id: str
-    birds: list[Species]  # the classes, less the backgrounds
+    birds: list[Species]  # the classes of the element model, less the backgrounds
     tracker: TrackerSettings
     elements: ElementModel
     look: Look
@@ -37,10 +47,72 @@ class Model(msgspec.Struct, frozen=True, dict=True):
         if len(self.elements.repertoires) != len(self.birds) + BACKGROUNDS:
             raise ValueError("the elements do not match the species")
 
+    @property
+    def birdnet(self) -> BirdnetLook | None:
+        return self.look if isinstance(self.look, BirdnetLook) else None
+
+    @property
+    def version(self) -> int:
+        """The oldest bundle format that can hold this model."""
+        return 2 if self.birdnet else 1
+
+    @property
+    def languages(self) -> list[str]:
+        return list(self.birdnet.names) if self.birdnet else [DEFAULT_LANGUAGE]
+
     @cached_property
+    def _named(self) -> dict[str, list[Species]]:
+        return {}
+
+    def species_in(self, language: str | None) -> list[Species]:
+        """All that the model can report. Raises UsageError if it lacks the language."""
+        code = find_language(language, self.languages)
+        if code not in self._named:
+            self._named[code] = self._read_species(code)
+        return self._named[code]
+
+    def _read_species(self, code: str) -> list[Species]:
+        if not (look := self.birdnet):
+            return [bird for bird in self.birds if bird.scientific_name not in self.unlisted]
+        pairs = zip(look.classes, look.names[code].read().decode().split("\n"), strict=True)
+        return [Species(*pair, BIRDNET_MIN_CONFIDENCE) for pair in pairs][: look.birds + look.animals]
+
+    @property
     def species(self) -> list[Species]:
-        """The birds that the model reports."""
-        return [bird for bird in self.birds if bird.scientific_name not in self.unlisted]
+        return self.species_in(None)
+
+    @cached_property
+    def index(self) -> dict[str, int]:
+        """Of each species in `species`, by scientific name."""
+        if look := self.birdnet:
+            return dict(zip(look.classes, range(look.birds + look.animals), strict=False))
+        return {one.scientific_name: number for number, one in enumerate(self.species)}
+
+    def find(self, name: str, language: str | None = None) -> Species:
+        """By its scientific name, or its common one in any language. `language` is tried first, then English.
+
+        The result is named in `language`. Raises UsageError.
+        """
+        named = self.species_in(language)
+        if name in self.index:
+            return named[self.index[name]]
+        found = matches(name, named) or matches(name, self.species)
+        if not found:
+            found = {row for code in self.languages for row in matches(name, self._read_species(code))}
+        if len(found) > 1:
+            choices = " or ".join(named[row].scientific_name for row in sorted(found))
+            raise UsageError(f"{name!r} may be {choices}: use the scientific name")
+        return named[found.pop()] if found else find_species(name, named, can_add=not self.birdnet)
+
+    def shares(self, location: Location | None, week: int | None) -> Floats:
+        """[species]: how common each bird is there, up to 1. It is 0 for those that are absent, or no birds."""
+        if not (look := self.birdnet):
+            present = [location is None or may_occur(one.scientific_name, location) for one in self.species]
+            return np.array(present, np.float32)
+        shares = np.zeros(look.birds + look.animals, np.float32)
+        local = shares_in_week(look.ranges.shares(location), week)[: look.birds] if location else WORLD_SHARE
+        shares[: look.birds] = local
+        return shares
 
     @property
     def low_hz(self) -> float:

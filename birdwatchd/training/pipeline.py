@@ -11,8 +11,8 @@ import numpy as np
 from birdwatchd.errors import UsageError
 from birdwatchd.models.bundle import fingerprint, write_bundle
 from birdwatchd.models.graph import Graph
-from birdwatchd.models.looks.small import GmmUbmLook, Look, NetworkLook
-from birdwatchd.models.model import Calibration, Model
+from birdwatchd.models.looks.small import GmmUbmLook, NetworkLook
+from birdwatchd.models.model import Calibration, Look, Model
 from birdwatchd.tracks.tracker import TrackerSettings
 from birdwatchd.training.calibration import calibrate, score_recordings
 from birdwatchd.training.data.dataset import Dataset
@@ -40,7 +40,7 @@ class Trained:
     def save(self, path: Path) -> None:
         model = msgspec.structs.replace(self.model, id=fingerprint(self.model))
         parts = {"model": model, "provenance": self.provenance, "memory": self.exemplars}
-        write_bundle(path, parts, format_card(model, self.provenance))
+        write_bundle(path, parts, format_card(model, self.provenance), model.version)
 
 
 def _train_round(

@@ -45,7 +45,7 @@ def command(*arguments, env=None):
 
 def copy_bundled_model(path):
     """Under another id, which it returns."""
-    write_bundle(path, {"model": msgspec.structs.replace(load_model(None), id="copy")}, card="")
+    write_bundle(path, {"model": msgspec.structs.replace(load_model(None), id="copy")}, card="", version=1)
     return "copy"
 
 

@@ -62,6 +62,3 @@ class GmmUbmLook(msgspec.Struct, frozen=True, dict=True, tag="gmm-ubm"):
 
     def scores(self, samples: Floats) -> Floats:
         return _log_probability(self._verifier.scores(samples))
-
-
-Look = NetworkLook | GmmUbmLook | None

@@ -4,9 +4,11 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from functools import lru_cache
-from typing import Annotated, Self
+from typing import Self
 
 import msgspec
+
+from birdwatchd.place import Location
 
 NOON = timedelta(hours=12)
 DAY = timedelta(days=1)
@@ -17,11 +19,6 @@ _CLOCK = re.compile(r"(\d{1,2})[:.](\d\d)")
 _SUN = re.compile(r"(sunrise|sunset)(?:([+-])(?=\d)(?:(\d{1,2}(?:\.\d+)?)h)?(?:(\d{1,3})m(?:in)?)?)?")
 _BETWEEN = re.compile(r"to|\u2013|-(?=sun|\d{1,2}[:.]\d\d(?!h))")
 _HINT = "write a window as '04:00 to 10:30' or 'sunrise-1h to sunrise+2h30m'"
-
-
-class Location(msgspec.Struct, frozen=True):
-    latitude: Annotated[float, msgspec.Meta(ge=-90, le=90)]
-    longitude: Annotated[float, msgspec.Meta(ge=-180, le=180)]
 
 
 @lru_cache(maxsize=32)

@@ -13,7 +13,8 @@ from msgspec import Meta
 
 from birdwatchd.errors import UsageError
 from birdwatchd.models.species import Species, Target, find_species
-from birdwatchd.station.config.schedule import Location, Window, is_open
+from birdwatchd.place import Location
+from birdwatchd.station.config.schedule import Window, is_open
 from birdwatchd.station.config.yaml_reader import Place, Section, read_yaml
 
 if TYPE_CHECKING:

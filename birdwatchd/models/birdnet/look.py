@@ -1,0 +1,121 @@
+"""BirdNET's network, from three seconds of audio to a logit for each class."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from birdwatchd.models.birdnet.ranges import RangeNetwork
+from birdwatchd.models.bundle import Attachment
+from birdwatchd.models.graph import open_session
+from birdwatchd.tracks.binding import Floats, Ints, ffi, floats, lib, longs
+
+RATE = 48_000
+WINDOW_SAMPLES = 3 * RATE
+FRAMES = 511
+COLUMN_S = 64 * 279 / RATE  # between the network's outputs; the first is centred 1.5 of these in
+EMBEDDING = 1024
+# Spectral subtraction. More of it loses the birds of an echoing wood.
+NOISE_STRENGTH, LEAST_GAIN = 1.4, 0.4
+
+
+class Picture(msgspec.Struct, frozen=True, dict=True):
+    """One of the two mel spectrograms that the network reads: bw_picture of native/birdwatch.h."""
+
+    window: int
+    hop: int
+    mel: np.ndarray  # [bands, bins], the highest band first
+    exponent: float
+    scale: float
+    offset: float
+
+    def __post_init__(self) -> None:
+        fits = (FRAMES - 1) * self.hop + self.window <= WINDOW_SAMPLES and self.hop > 0
+        if not (fits and self.window in (1024, 2048) and self.mel.shape[1] <= lib.BW_MAX_PICTURE_BINS):
+            raise ValueError("a picture's settings are out of range")
+
+    @cached_property
+    def hz(self) -> Floats:
+        """[bands]."""
+        return self.mel.argmax(1) * (RATE / self.window)
+
+    @cached_property
+    def _fields(self) -> dict[str, Any]:
+        """They keep the arrays alive."""
+        (bands, bins), used = self.mel.shape, self.mel != 0
+        edges = {"first_bin": longs(used.argmax(1)), "end_bin": longs(bins - used[:, ::-1].argmax(1))}
+        return msgspec.structs.asdict(self) | edges | {"mel": floats(self.mel), "bands": bands, "bins": bins}
+
+    def draw(self, samples: Floats, into: Floats) -> None:
+        lib.bw_mel_picture(ffi.new("bw_picture *", self._fields), floats(samples), FRAMES, floats(into))
+
+
+def without_noise(samples: Floats) -> Floats:
+    """A copy with what is steady in it turned down."""
+    cleaned = samples - np.nan_to_num(samples.mean(), posinf=0, neginf=0)
+    scratch = np.empty(lib.bw_denoise_scratch(len(cleaned)), np.float32)
+    lib.bw_denoise(floats(cleaned), len(cleaned), NOISE_STRENGTH, LEAST_GAIN, floats(scratch))
+    return cleaned
+
+
+class BirdnetLook(msgspec.Struct, frozen=True, dict=True, tag="birdnet"):
+    """Its classes are the birds, then the other animals, then the sounds that are never reported."""
+
+    classes: list[str]  # scientific names
+    birds: int
+    animals: int
+    names: dict[str, Attachment]  # by language: a line for each class
+    ranges: RangeNetwork
+    pictures: list[Picture]
+    trunk: list[Attachment]  # ONNX graphs that run in turn: loading one takes four times its size
+    head: list[Attachment]  # [classes, EMBEDDING] of int16, in runs of rows
+    head_scale: np.ndarray  # [classes]
+    head_bias: np.ndarray
+
+    @cached_property
+    def _sessions(self) -> list[Any]:
+        return [open_session(stage.read()) for stage in self.trunk]
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        weights, first = np.empty((len(self.classes), EMBEDDING), np.int16), 0
+        for rows in (part.array() for part in self.head):
+            weights[first : (first := first + len(rows))] = rows
+        return weights
+
+    def load(self) -> None:
+        """Reads the weights now, and not at the first look."""
+        _ = self._sessions, self._weights
+
+    def draw(self, samples: Floats) -> Floats:
+        """Finite samples at RATE, repeated if there are fewer than WINDOW_SAMPLES -> [2, bands, FRAMES]."""
+        low, high = samples.min(), samples.max()
+        scaled = (samples - low) * (2 / (high - low + np.float32(1e-6))) - 1
+        if len(scaled) != WINDOW_SAMPLES:
+            scaled = np.resize(scaled, WINDOW_SAMPLES)
+        planes = np.empty((len(self.pictures), len(self.pictures[0].mel), FRAMES), np.float32)
+        for picture, plane in zip(self.pictures, planes, strict=True):
+            picture.draw(scaled, plane)
+        return planes
+
+    def embed(self, planes: Floats) -> Floats:
+        """[2, bands, frames] -> [columns, EMBEDDING], in the order of time. BirdNET takes their mean."""
+        values = planes[None]
+        for session in self._sessions:
+            (values,) = session.run(None, {"x": values})
+        return values[0, :, 0].T
+
+    def logits(self, embeddings: Iterable[Floats], classes: Ints) -> Floats:
+        """[count, EMBEDDING] -> [count, classes]."""
+        weights, rows = ffi.from_buffer("int16_t[]", self._weights), longs(classes)
+        vectors = [floats(embedding) for embedding in embeddings]
+        products = np.empty((len(vectors), len(classes)), np.float32)
+        for vector, into in zip(vectors, products, strict=True):
+            lib.bw_dot_rows(weights, EMBEDDING, rows, len(classes), vector, floats(into))
+        return products * self.head_scale[classes] + self.head_bias[classes]
+
+    def plain_logits(self, samples: Floats) -> Floats:
+        """[classes]: what BirdNET itself makes of this window."""
+        return self.logits([self.embed(self.draw(samples)).mean(0)], np.arange(len(self.classes)))[0]
