@@ -79,6 +79,7 @@ void bw_spectrogram(const float *samples, int frames, int hop, const float *posi
 
 /* A moment at which a band stands clear of its recent past. */
 typedef struct {
+    int64_t known; /* ms from the first sample to the end of its block */
     int64_t start; /* ms from the first sample */
     float snr_db;  /* over the band's usual level */
     float clarity; /* the same, in units of the band's usual spread */
@@ -95,10 +96,15 @@ void bw_onsets_destroy(bw_onset_detector *detector);
 /* Takes one block of BW_ONSET_BLOCK samples after another, and returns how many onsets it wrote. */
 int bw_onsets_process(bw_onset_detector *detector, const float *samples, int blocks, bw_onset *onsets);
 
-/* Spectral subtraction in place, at any rate: each bin of each frame gets the gain 1 - strength * median /
- * power, or `least_gain` if that is more. `scratch` holds bw_denoise_scratch(count) floats. */
+typedef struct {
+    float strength, least_gain; /* a bin's gain is 1 - strength * its median power / its power, or the least */
+    int low_bins;               /* so many of BW_FFT / 2 get one gain throughout: */
+    float low_gain;
+} bw_subtraction;
+
+/* Spectral subtraction in place, at any rate. `scratch` holds bw_denoise_scratch(count) floats. */
 size_t bw_denoise_scratch(int count);
-void bw_denoise(float *samples, int count, float strength, float least_gain, float *scratch);
+void bw_denoise(const bw_subtraction *how, float *samples, int count, float *scratch);
 
 #define BW_MAX_WINDOW 2048
 #define BW_MAX_PICTURE_BINS 384

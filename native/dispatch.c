@@ -47,8 +47,8 @@ size_t bw_denoise_scratch(int count) {
     return (size_t)(BW_FFT + 1) * (size_t)denoise_row(count) + denoise_span(count);
 }
 
-void bw_denoise(float *samples, int count, float strength, float least_gain, float *scratch) {
-    kernels->denoise(samples, count, strength, least_gain, scratch);
+void bw_denoise(const bw_subtraction *how, float *samples, int count, float *scratch) {
+    kernels->denoise(how, samples, count, scratch);
 }
 
 void bw_mel_picture(const bw_picture *layout, const float *samples, int frames, float *picture) {

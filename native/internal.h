@@ -64,7 +64,7 @@ typedef struct {
     void (*peak_features)(const float *, int, int, float *);
     void (*spectrogram)(const float *, int, int, const float *, int, float *);
     void (*viterbi)(const bw_hmms *, const float *, const int64_t *, int, float *);
-    void (*denoise)(float *, int, float, float, float *);
+    void (*denoise)(const bw_subtraction *, float *, int, float *);
     void (*mel_picture)(const bw_picture *, const float *, int, float *);
     void (*dot_rows)(const int16_t *, int, const int64_t *, int, const float *, float *);
 } kernel_set;

@@ -127,7 +127,8 @@ static int find_onset(bw_onset_detector *self, const float *rise, float common, 
     while (low > 0 && rise[low - 1] > edge) low--;
     while (high < BANDS - 1 && rise[high + 1] > edge) high++;
     const int64_t start = (self->steps - SMOOTHED / 2) * STEP_SAMPLES * 1000 / BW_RATE;
-    *onset = (bw_onset){start, rise[best], clarity, common, self->hz[best],
+    const int64_t known = (self->steps / STEPS + 1) * BW_ONSET_BLOCK * 1000 / BW_RATE;
+    *onset = (bw_onset){known, start, rise[best], clarity, common, self->hz[best],
                         self->hz[low] * 0.95f, self->hz[high] * 1.05f, *run};
     return 1;
 }

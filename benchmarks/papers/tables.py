@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.papers import alternatives
 from benchmarks.papers.runs import PROTOCOLS, TEST_FOLD, markdown
 from benchmarks.papers.tracks import DURATION_SYSTEM, NON_BIRD
-from birdwatchd.detection.phrases import evidence
+from birdwatchd.detection.light.phrases import evidence
 from birdwatchd.detection.scores import best_partition, t_norm
 from birdwatchd.evaluation.metrics import equal_error_rate
 

@@ -10,7 +10,11 @@ class Ring:
 
     def __init__(self, capacity: int) -> None:
         self._buffer = np.zeros(capacity, np.float32)
-        self.end = 0
+        self._start = self.end = 0
+
+    def skip(self, count: int) -> None:
+        """Passes over samples without keeping them. Nothing before them can be read any more."""
+        self._start = self.end = self.end + count
 
     def write(self, samples: Floats) -> None:
         self.end += len(samples)
@@ -24,6 +28,6 @@ class Ring:
     def read(self, start: int, end: int) -> Floats:
         """A copy of as much of that span as is held."""
         capacity = len(self._buffer)
-        start, end = max(start, self.end - capacity, 0), min(end, self.end)
+        start, end = max(start, self.end - capacity, self._start), min(end, self.end)
         at, count = start % capacity, max(end - start, 0)
         return np.concatenate([self._buffer[at : at + count], self._buffer[: max(at + count - capacity, 0)]])

@@ -1,4 +1,4 @@
-"""When a recording was made: from GUANO, an AudioMoth's comment, or the file's name, in that order."""
+"""When a recording was made: from GUANO, an AudioMoth's comment, or the file's name, in that order. And where."""
 
 import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
@@ -11,10 +11,12 @@ import numpy as np
 from birdwatchd.audio import riff
 from birdwatchd.audio.files import AudioFile
 from birdwatchd.errors import UsageError
+from birdwatchd.place import Location
 
 _YEARS = range(1980, 2100)  # a recorder whose clock was never set says 1970
 _MAX_GUANO_BYTES = 1 << 16
 _GUANO_TIMESTAMP = re.compile(rb"^\s*Timestamp:\s*([\dT :.+Z-]+)", re.MULTILINE)
+_GUANO_POSITION = re.compile(rb"^\s*Loc Position:([^\r\n\0]+)", re.MULTILINE)
 _AUDIOMOTH_COMMENT = re.compile(r"Recorded at ([\d:.]+) (\d\d)/(\d\d)/(\d{4}) \((UTC[^)]*)\)")
 _NAME = re.compile(r"(?<!\d)(\d{4})-?(\d\d)-?(\d\d)[_$T -]?(\d\d)[-_:.]?(\d\d)[-_:.]?(\d\d)(?!\d)(Z\b)?")
 _OFFSET = re.compile(r"(?:UTC|GMT)?(?:([+-])([01]?\d)(?::?([0-5]\d))?)?", re.IGNORECASE)
@@ -60,14 +62,30 @@ def recording_time(path: Path, audio: AudioFile) -> RecordingTime:
     triggered = "AudioMoth" in audio.comment and bool(re.search("threshold|trigger", audio.comment))
     with path.open("rb") as file:
         chunks = {chunk.name: chunk for chunk in riff.chunks(file)}
-        guano = b""
-        if b"guan" in chunks:
-            file.seek(chunks[b"guan"].start)
-            guano = file.read(min(chunks[b"guan"].size, _MAX_GUANO_BYTES))
+        guano = _guano(file)
         skips = _skips(file, chunks[b"data"].start, audio.rate) if triggered and b"data" in chunks else ()
     starts = [_from_guano(guano), _from_comment(audio.comment), _from_name(path.stem)]
     known = sorted(filter(None, starts), key=lambda start: start.tzinfo is None)  # those with a zone first
     return RecordingTime(known[0] if known else None, skips)
+
+
+def recording_position(path: Path) -> Location | None:
+    """From GUANO. A recorder whose position was never set writes zeros."""
+    with path.open("rb") as file:
+        match = _GUANO_POSITION.search(_guano(file))
+    try:
+        position = Location.from_text(match[1].decode()) if match else None
+    except ValueError:
+        return None
+    return None if position == Location(0, 0) else position
+
+
+def _guano(file: BinaryIO) -> bytes:
+    chunk = next((chunk for chunk in riff.chunks(file) if chunk.name == b"guan"), None)
+    if chunk is None:
+        return b""
+    file.seek(chunk.start)
+    return file.read(min(chunk.size, _MAX_GUANO_BYTES))
 
 
 def _parse(text: str) -> datetime | None:

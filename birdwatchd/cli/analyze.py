@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from birdwatchd.audio.times import parse_zone
 from birdwatchd.cli import batch
 from birdwatchd.cli.options import plural, probability
+from birdwatchd.detection.scope import Scope
 from birdwatchd.errors import UsageError
-from birdwatchd.models.species import Target, find_species
+from birdwatchd.models.species import Target, find_language
 from birdwatchd.survey.formats import FORMATS, Analysis
 from birdwatchd.survey.inputs import Input, find_inputs
 from birdwatchd.survey.job import Job, Result, shared_model
@@ -24,7 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     batch.add_arguments(parser, list(FORMATS))
     parser.add_argument("-o", "--output", type=Path, metavar="FOLDER", help="keep results here, and resume")
     parser.add_argument("--timezone", metavar="ZONE", help="of the times in file names: UTC+1, Europe/Paris")
-    parser.add_argument("--config", type=Path, metavar="FILE", help="use this station's model and targets")
+    parser.add_argument(
+        "--config", type=Path, metavar="FILE", help="use a station's model, targets and place"
+    )
     parser.add_argument("--species", action="append", metavar="NAME", help="only this species (repeatable)")
     parser.add_argument("--min-confidence", type=probability, metavar="P", help="default: the model's own")
 
@@ -68,17 +71,19 @@ def _job(args: argparse.Namespace) -> tuple[Job, str | None]:
         config = load_config(args.config)
     path = args.model or (config.model.absolute() if config and config.model else None)
     model = shared_model(path)
-    targets = config.engine_targets(model) if config else None
+    scope = config.scope(model) if config else Scope()
+    language = args.language or scope.language
+    scope = replace(
+        scope,
+        location=args.location or scope.location,
+        language=language and find_language(language, model.languages),
+        min_confidence=args.min_confidence,
+    )
     if args.species:
-        configured = {target.species: target for target in targets or ()}
-        names = sorted({find_species(name, model.species).scientific_name for name in args.species})
-        targets = [configured.get(name, Target(name)) for name in names]
-    if args.min_confidence is not None:
-        targets = targets or [Target(one.scientific_name) for one in model.species]
-        targets = [replace(one, min_confidence=args.min_confidence, threshold=None) for one in targets]
-    return Job(
-        path, model.id, None if targets is None else tuple(targets)
-    ), config.station if config else None
+        configured = {target.species: target for target in scope.targets or ()}
+        names = sorted({model.find(name, language).scientific_name for name in args.species})
+        scope = replace(scope, targets=tuple(configured.get(name, Target(name)) for name in names))
+    return Job(path, model.id, scope), config.station if config else None
 
 
 def _tally(

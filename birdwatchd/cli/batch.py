@@ -6,16 +6,18 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from birdwatchd.cli.options import count
+from birdwatchd.cli.options import add_language, add_location, count
 from birdwatchd.survey import workers
 from birdwatchd.survey.inputs import Input
-from birdwatchd.survey.job import Job, Result, run_job
+from birdwatchd.survey.job import Job, Result, run_job, shared_model
 from birdwatchd.survey.progress import Progress
 
 
 def add_arguments(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH", help="audio files, or folders of them")
     parser.add_argument("--model", type=absolute_path, help="default: the bundled model")
+    add_location(parser)
+    add_language(parser)
     parser.add_argument("--format", choices=formats, default="table", help="default: table")
     parser.add_argument("--jobs", "-j", type=count, metavar="N", help="files at a time (default: all cores)")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster: tcp://host:8786")
@@ -37,11 +39,15 @@ def results(
         outcomes = workers.in_pool(job, files, jobs)
     else:
         outcomes = (run_job(job, file, progress.within_file) for file in files)
+    warn = job.scope.targets is None and shared_model(job.model_path).birdnet
     with closing(outcomes), progress.showing(len(files)):
         for one, result in zip(inputs, outcomes, strict=True):
             if result.error:
                 progress.fail(result.error)
             else:
+                if warn and not result.located:
+                    warn = False
+                    progress.say("Considering the birds of the whole world. --location LAT,LON finds more.")
                 progress.clear()
                 yield one, result
             progress.next_file()

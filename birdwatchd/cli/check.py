@@ -13,9 +13,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    config, model, rules, _ = load_settings(args.config)
+    settings = load_settings(args.config)
+    config, model = settings.config, settings.model
     checks: dict[str, Callable[[], str]] = {
-        "configuration": lambda: f"station {config.station}, {len(rules)} species, model {model.id}",
+        "configuration": lambda: (
+            f"station {config.station}, {len(settings.species)} species, model {model.id}"
+        ),
         "state": partial(checkup.check_state, config),
         "clock": checkup.check_clock,
         **{f"source {source.name}": partial(checkup.check_source, source) for source in config.sources},

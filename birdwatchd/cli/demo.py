@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from birdwatchd.audio.files import open_audio
-from birdwatchd.cli.options import count, plural
+from birdwatchd.cli.options import add_location, count, plural
 from birdwatchd.station import demo, scene
 
 
@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("audio", nargs="?", type=Path, help="a recording; default: a synthetic scene")
     parser.add_argument("--speed", type=count, default=1, metavar="N", help="play N times faster than life")
     parser.add_argument("--model", type=Path, help="default: the bundled one")
+    add_location(parser)
     parser.add_argument("--json", action="store_true", help="print each payload whole")
 
 
@@ -40,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
         with open_audio(path) as audio:
             print(f"Playing {audio.duration_s:.0f} s to the daemon, without sound. A subscriber receives:\n")
         sys.stdout.flush()
-        with closing(demo.play(path, args.speed, args.model, Path(folder))) as received:
+        with closing(demo.play(path, args.speed, args.model, args.location, Path(folder))) as received:
             for topic, payload, _ in received:
                 is_detection = "/detection/" in topic
                 detections += is_detection

@@ -8,7 +8,7 @@ from typing import get_args
 
 import msgspec
 
-from birdwatchd.cli.options import count
+from birdwatchd.cli.options import add_language, add_location, count
 from birdwatchd.cli.train import folds
 from birdwatchd.corpus.manifest import read_sources
 from birdwatchd.errors import UsageError
@@ -33,13 +33,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--folds", type=folds, help="only the rows of these folds, as in 0 or 1,2,3")
     add("--condition", choices=get_args(Condition), default="clean", help="degrade the bird recordings first")
     add("--jobs", "-j", type=count, metavar="N", help="files at a time (default: all cores)")
+    add_location(parser)
+    add_language(parser)
     add("--format", choices=("table", "json"), default="table")
     add("--plots", type=Path, metavar="FOLDER", help="draw the DET curve, confusions and reliability here")
 
 
 def run(args: argparse.Namespace) -> int:
     model = cached_model(args.model)
-    names = {one.scientific_name: one.common_name for one in model.species}
+    names = {one.scientific_name: one.common_name for one in model.species_in(args.language)}
     birds = read_sources(args.sources, folds=args.folds)
     listed = {one.path.resolve() for one in birds}
     background = read_sources(args.background, folds=args.folds, labelled=False)
@@ -58,9 +60,12 @@ def run(args: argparse.Namespace) -> int:
         except OSError as error:
             raise UsageError(f"{args.plots}: {error.strerror}") from error
 
-    trials, errors = run_cases(args.model, cases, args.jobs or len(os.sched_getaffinity(0)))
+    trials, errors = run_cases(args.model, cases, args.jobs or len(os.sched_getaffinity(0)), args.location)
     for failure in errors:
         log.error("left out: %s", failure)
+    if model.birdnet:
+        met = {name for trial in trials for name in (trial.species, *trial.detected)}
+        names = {scientific: common for scientific, common in names.items() if scientific in met}
     metrics = measure(trials, list(names))
     if args.format == "json":
         result = {

@@ -7,6 +7,7 @@ from contextlib import closing
 from birdwatchd.cells import printable
 from birdwatchd.cli import batch
 from birdwatchd.cli.options import count
+from birdwatchd.detection.scope import Scope
 from birdwatchd.survey.inputs import find_inputs
 from birdwatchd.survey.job import Job, shared_model
 from birdwatchd.survey.progress import Progress
@@ -19,16 +20,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     model = shared_model(args.model)
-    names = {one.scientific_name: f"{one.common_name} ({one.scientific_name})" for one in model.species}
+    species = model.species_in(args.language)
+    names = {one.scientific_name: f"{one.common_name} ({one.scientific_name})" for one in species}
+    job = Job(args.model, model.id, Scope(location=args.location), ranking=True)
     progress = Progress()
     inputs = find_inputs(args.paths, progress.fail)
-    with closing(batch.results(args, Job(args.model, model.id, ranking=True), inputs, progress)) as results:
+    with closing(batch.results(args, job, inputs, progress)) as results:
         for one, result in results:
             ranking = sorted(result.scores.items(), key=lambda item: -item[1])
             if args.format == "jsonl":
                 print(json.dumps({"file": one.file, "scores": dict(ranking)}), flush=True)
             else:
-                rows = [f"{score:7.2f}  {names[species]}" for species, score in ranking[: args.top]]
-                lines = map(printable, [one.file, *(rows or ["  nothing tonal to score"])])
+                rows = [f"{score:7.2f}  {names[name]}" for name, score in ranking[: args.top]]
+                lines = map(
+                    printable,
+                    [
+                        one.file,
+                        *(rows or ["  nothing to score" if model.birdnet else "  nothing tonal to score"]),
+                    ],
+                )
                 print(*lines, sep="\n", flush=True)
     return 1 if progress.failed else 0

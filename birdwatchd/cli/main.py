@@ -53,6 +53,10 @@ def _run(argv: list[str]) -> int:
             gc.freeze()
             gc.enable()
             module.add_arguments(command)
+    # argparse would take a southern location, such as -33.9,151.2, for an option.
+    while "--location" in argv[:-1]:
+        at = argv.index("--location")
+        argv = [*argv[:at], f"--location={argv[at + 1]}", *argv[at + 2 :]]
     args = parser.parse_args(argv)
     return module.run(args)
 

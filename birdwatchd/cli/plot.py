@@ -6,10 +6,10 @@ import re
 from pathlib import Path
 
 from birdwatchd.cells import printable
-from birdwatchd.cli.options import probability
+from birdwatchd.cli.options import add_language, add_location, probability
+from birdwatchd.detection.scope import Scope
 from birdwatchd.errors import UsageError
 from birdwatchd.models.model import load_model
-from birdwatchd.models.species import Target
 from birdwatchd.plots.excerpt import read_excerpt
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--end", type=_seconds, metavar="TIME", help=f"default: {DEFAULT_S} s after the start"
     )
     parser.add_argument("--model", type=Path, help="default: the bundled model")
+    add_location(parser)
+    add_language(parser)
     parser.add_argument("--min-confidence", type=probability, metavar="P", help="default: the model's own")
 
 
@@ -44,10 +46,10 @@ def run(args: argparse.Namespace) -> int:
     if not 0 < end_s - args.start <= MAX_S:
         raise UsageError(f"--end must come after --start, by {MAX_S} s at most")
     model = load_model(args.model)
-    targets = [Target(one.scientific_name, args.min_confidence) for one in model.species]
+    scope = Scope(location=args.location, language=args.language, min_confidence=args.min_confidence)
     output = args.output or Path(f"{args.audio.stem}.birdwatchd.png")
     with canvas(output) as figure:
-        excerpt = read_excerpt(args.audio, model, targets, args.start, end_s)
+        excerpt = read_excerpt(args.audio, model, scope, args.start, end_s)
         draw_recording(figure, excerpt, printable(args.audio.name))
     if args.end is None and round(excerpt.end_s - end_s, 3) == 0:
         log.info("Drew %d s; --start and --end choose another part", DEFAULT_S)

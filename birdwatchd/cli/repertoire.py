@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from birdwatchd.cells import printable
+from birdwatchd.errors import UsageError
 from birdwatchd.models.model import load_model
-from birdwatchd.models.species import find_species
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,10 +19,13 @@ def run(args: argparse.Namespace) -> int:
     from birdwatchd.plots.repertoire import draw_repertoire
 
     model = load_model(args.model)
-    species = find_species(" ".join(args.species), model.species)
+    species = model.find(" ".join(args.species))
+    bird = model.element_classes.get(model.index[species.scientific_name])
+    if bird is None:
+        raise UsageError(f"the model knows no elements of {species.common_name}, so there is nothing to draw")
     output = args.output or Path(f"{species.slug}.repertoire.png")
     with canvas(output) as figure:
-        elements = model.elements.repertoires[model.birds.index(species)]
+        elements = model.elements.repertoires[bird]
         draw_repertoire(figure, elements, f"{species.common_name} ({species.scientific_name})")
     print(printable(str(output)))
     return 0

@@ -6,9 +6,10 @@ import math
 import os
 from pathlib import Path
 
+from birdwatchd.cli.options import add_location, check_model_output
 from birdwatchd.corpus.manifest import read_sources
 from birdwatchd.errors import UsageError
-from birdwatchd.models.model import BUNDLED
+from birdwatchd.models.model import BUNDLED, load_model
 from birdwatchd.tracks.tracker import TrackerSettings
 from birdwatchd.training.data.naming import Names
 
@@ -50,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the second look (default: network)",
     )
     add("--effort", type=float, default=1, help="scales the time that new networks train for (default: 1)")
+    add_location(parser)
     add("--seed", type=int, default=0)
     add("--cache", type=Path, metavar="FOLDER", help="for features (default: ~/.cache/birdwatchd)")
     add(
@@ -68,8 +70,12 @@ def folds(text: str) -> set[int]:
 def _check(args: argparse.Namespace) -> None:
     if not args.sources and not (args.extend and args.background):
         raise UsageError("give a SOURCE, or --extend with --background")
-    if args.output.is_dir() or not os.access(args.output.parent, os.W_OK):
-        raise UsageError(f"cannot write {args.output}: name a file in a folder that you may write to")
+    check_model_output(args.output)
+    if args.model and load_model(args.model).birdnet:
+        raise UsageError(
+            f"{args.model} is a BirdNET bundle, which `train` cannot build on. Train without --model, "
+            "and give the result to `birdwatchd model birdnet --elements`."
+        )
     if args.from_nothing and (args.model or not args.background):
         raise UsageError("--from-nothing needs --background, and takes no --model")
     if args.jobs < 1 or args.seed < 0 or not 0 < args.effort < math.inf:
@@ -106,6 +112,8 @@ def run(args: argparse.Namespace) -> int:
         names = Names(base.model.birds, base.provenance.strangers)
         dataset = load_dataset(targets, backgrounds, names, base.model.tracker, cache, args.jobs)
         trained = extension.extend(base, dataset, keep_listed=args.extend, seed=args.seed, jobs=args.jobs)
+    if args.location:
+        trained = trained.at(args.location)
     trained.save(args.output)
     taught = [bird for bird, count in zip(dataset.birds, dataset.counts, strict=True) if count]
     if taught:

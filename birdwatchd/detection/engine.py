@@ -1,23 +1,47 @@
 """The engine: blocks of samples in, detections out. It has no clock, thread or I/O of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 
+import numpy as np
+
+from birdwatchd.detection.birdnet.recogniser import BestLook, BirdnetRecogniser
+from birdwatchd.detection.birdnet.schedule import LookBudget
+from birdwatchd.detection.candidates import Candidate, Recogniser
 from birdwatchd.detection.decider import Decider
-from birdwatchd.detection.phrases import PhraseScorer
+from birdwatchd.detection.intake import Intake, Piece
+from birdwatchd.detection.light.recogniser import LightRecogniser, MeanPosterior
 from birdwatchd.detection.records import Detection
+from birdwatchd.detection.scope import EVERYWHERE, Scope
 from birdwatchd.models.model import Model
-from birdwatchd.models.species import Target
-from birdwatchd.tracks import RATE
 from birdwatchd.tracks.binding import Floats
 
 
 class Engine:
-    """Gives the same detections however its audio is cut into blocks. No `targets` means all species."""
+    """Gives the same detections however its audio is cut into blocks.
 
-    def __init__(self, model: Model, rate: float, targets: Sequence[Target] | None = None) -> None:
-        self._model, self._rate = model, rate
-        self._scorer, self._decider = PhraseScorer(model, rate), Decider(model, targets)
-        self._samples = 0
+    `ranking` makes it keep what `scores` needs. `exact` turns off the shortcuts, as the reference for them.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        rate: float,
+        scope: Scope = EVERYWHERE,
+        *,
+        ranking: bool = False,
+        exact: bool = False,
+    ) -> None:
+        self._model, self._rate, self._exact = model, rate, exact
+        self._decider = Decider(model, scope)
+        self._ranking = (BestLook if model.birdnet else MeanPosterior)(model) if ranking else None
+        self._samples, self._origin_s = 0, 0.0
+        self._intake: Intake | None = None  # outlives its run, until the next begins
+        self._recogniser: Recogniser | None = None
+        self.budget = LookBudget()
+        self.keeps_audio = False  # for `audio`
+        # For plots and calibration. The second gets every candidate, and what describes it as a detection.
+        self.on_piece: Callable[[Piece], None] | None = None
+        self.on_candidate: Callable[[Candidate, Callable[[Candidate], Detection]], None] | None = None
 
     @property
     def position_s(self) -> float:
@@ -25,26 +49,76 @@ class Engine:
 
     def process(self, samples: Floats) -> list[Detection]:
         """Takes mono samples at the engine's rate."""
+        if self._recogniser is None:
+            self._begin()
+        assert self._intake
         self._samples += len(samples)
-        return self._decider.decide(self._scorer.process(samples))
+        self._intake.keeps_audio = self.keeps_audio or bool(self._model.birdnet)
+        return [one for piece in self._intake.process(samples) for one in self._decide(piece)]
 
     def flush(self) -> list[Detection]:
-        """Closes the open segments and the bout, at the end of the audio or at a gap. More may follow."""
-        detections = self._decider.decide(self._scorer.flush())
-        self._decider.close()
+        """Ends the audio, or marks a gap in it. Nothing that came before counts for what may follow."""
+        detections = self._decide(self._intake.flush()) if self._intake and self._recogniser else []
+        self._recogniser = None
         return detections
 
-    def reconfigure(self, model: Model, targets: Sequence[Target] | None) -> list[Detection]:
-        """With the same model the bout goes on. Another one ends it, and its detections are returned."""
-        if model.id == self._model.id:
-            self._decider.set_targets(targets)
+    def run(self, blocks: Iterable[Floats]) -> Iterable[Detection]:
+        """A whole recording."""
+        for block in blocks:
+            yield from self.process(block)
+        yield from self.flush()
+
+    def rank(self, blocks: Iterable[Floats]) -> dict[str, float]:
+        """The `scores` of a whole recording, with no work spent on detections."""
+        self._decider.silent = True
+        for _ in self.run(blocks):
+            pass
+        return self.scores()
+
+    def _begin(self) -> None:
+        model, ranking, self._origin_s = self._model, self._ranking, self.position_s
+        self._intake = Intake(self._rate, model.tracker)
+        if model.birdnet:
+            assert not isinstance(ranking, MeanPosterior)
+            self._recogniser = BirdnetRecogniser(model, self._intake, self.budget, ranking, self._exact)
+        else:
+            assert not isinstance(ranking, BestLook)
+            self._recogniser = LightRecogniser(model, ranking, self._exact)
+        self._recogniser.listen_for(self._decider.shares)
+        self._decider.start(self._origin_s)
+
+    def _decide(self, piece: Piece) -> list[Detection]:
+        assert self._recogniser
+        decider, detections = self._decider, []
+        if self.on_piece:
+            self.on_piece(piece)
+        wanted = (lambda species, _: decider.listens_for(species)) if self.on_candidate else decider.wants
+        for candidate in self._recogniser.process(piece, wanted):
+            if self.on_candidate:
+                self.on_candidate(candidate, decider.describe)
+            detections += decider.decide([candidate])
+        return detections
+
+    def reconfigure(self, model: Model, scope: Scope) -> list[Detection]:
+        """With the same model the bouts go on. Another one ends them, and their detections are returned."""
+        if model is self._model:
+            self._decider.set_scope(scope)
+            if self._recogniser:
+                self._recogniser.listen_for(self._decider.shares)
             return []
-        decider = Decider(model, targets)
+        decider = Decider(model, scope)
         detections = self.flush()
-        self._scorer.use(model)
         self._model, self._decider = model, decider
         return detections
 
+    def scores(self) -> dict[str, float]:
+        """Each species' log odds in all the audio so far. Empty if there was nothing to score."""
+        assert self._ranking
+        scores = self._ranking.scores()
+        return {} if scores is None else self._decider.named(scores)
+
     def audio(self, start_s: float, end_s: float) -> Floats:
-        """As much of that span as the ring buffer holds, at RATE."""
-        return self._scorer.ring.read(round(start_s * RATE), round(end_s * RATE))
+        """As much of that span as the ring holds, and none from before the last gap, at FULL_RATE."""
+        if self._intake is None:
+            return np.empty(0, np.float32)
+        return self._intake.audio(start_s - self._origin_s, end_s - self._origin_s)

@@ -16,7 +16,7 @@ class Note(msgspec.Struct, frozen=True):
     duration_s: float
     low_hz: int
     high_hz: int
-    element: int  # within the species; 0 is its general model
+    element: int | None  # within the species; 0 is its general model, and None that it has no such models
 
 
 def format_time(moment: datetime) -> str:
@@ -24,7 +24,7 @@ def format_time(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-class Detection(msgspec.Struct, frozen=True):
+class Detection(msgspec.Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
     """One bout of one species. Times count the seconds of audio that its engine has been given."""
 
     species: Species
@@ -36,6 +36,7 @@ class Detection(msgspec.Struct, frozen=True):
     low_hz: int
     high_hz: int
     notes: tuple[Note, ...]
+    birdnet_confidence: float | None = None  # the network's own figure, if the model is BirdNET
 
     def payload(
         self,
@@ -66,6 +67,7 @@ class Detection(msgspec.Struct, frozen=True):
             "clock_synced": clock_synced,
             **place,
             "confidence": self.confidence,
+            **({} if self.birdnet_confidence is None else {"birdnet_confidence": self.birdnet_confidence}),
             "score": self.score,
             "low_hz": self.low_hz,
             "high_hz": self.high_hz,

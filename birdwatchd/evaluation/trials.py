@@ -14,13 +14,16 @@ import numpy as np
 from tqdm import tqdm
 
 from birdwatchd.audio.files import open_audio
+from birdwatchd.audio.times import recording_time
 from birdwatchd.corpus.manifest import Recording
-from birdwatchd.detection.recording import gather_evidence
+from birdwatchd.detection.engine import Engine
+from birdwatchd.detection.scope import EVERYWHERE, Scope
 from birdwatchd.errors import InputError
 from birdwatchd.evaluation.conditions import Condition, degrade, weather_by_fold
 from birdwatchd.evaluation.metrics import Kind, Trial
 from birdwatchd.models.model import Model, load_model
 from birdwatchd.models.species import slug
+from birdwatchd.place import Location
 
 BLOCK_S = 10
 LONGEST_DEGRADED_S = 1800  # a condition holds the whole recording in memory
@@ -67,9 +70,12 @@ def plan(model: Model, recordings: Sequence[Recording], condition: Condition = "
     return cases
 
 
-def run_cases(model: Path | None, cases: Sequence[Case], jobs: int) -> tuple[list[Trial], list[InputError]]:
+def run_cases(
+    model: Path | None, cases: Sequence[Case], jobs: int, location: Location | None = None
+) -> tuple[list[Trial], list[InputError]]:
     """The trials in the order of the cases, and the errors of the files that could not be read."""
-    results = list(spread(partial(_attempt, model), cases, jobs))
+    labels = frozenset(case.truth.species for case in cases)
+    results = list(spread(partial(_attempt, model, location, labels), cases, jobs))
     return [r for r in results if isinstance(r, Trial)], [r for r in results if isinstance(r, InputError)]
 
 
@@ -84,22 +90,19 @@ def spread(work: Callable[[Job], Result], items: Sequence[Job], jobs: int) -> It
 
 
 def run_trial(
-    model: Model, truth: Trial, rate: int, blocks: Iterable[np.ndarray], *, exact: bool = False
+    model: Model,
+    truth: Trial,
+    rate: int,
+    blocks: Iterable[np.ndarray],
+    scope: Scope = EVERYWHERE,
+    *,
+    exact: bool = False,
 ) -> Trial:
     """The trial with what the model makes of this audio."""
-    lengths = []
-
-    def counted() -> Iterator[np.ndarray]:
-        for block in blocks:
-            lengths.append(len(block))
-            yield block
-
-    evidence = gather_evidence(model, rate, counted(), exact=exact)
+    engine = Engine(model, rate, scope, ranking=True, exact=exact)
+    detections = tuple((one.species.scientific_name, one.confidence) for one in engine.run(blocks))
     return msgspec.structs.replace(
-        truth,
-        seconds=sum(lengths) / rate,
-        scores=evidence.scores(),
-        detections=tuple((one.species.scientific_name, one.confidence) for one in evidence.detections()),
+        truth, seconds=engine.position_s, scores=engine.scores(), detections=detections
     )
 
 
@@ -122,17 +125,22 @@ def in_blocks(samples: np.ndarray, rate: int) -> Iterator[np.ndarray]:
     return (samples[start : start + BLOCK_S * rate] for start in range(0, len(samples), BLOCK_S * rate))
 
 
-def _attempt(model: Path | None, case: Case) -> Trial | InputError:
+def _attempt(
+    path: Path | None, location: Location | None, labels: frozenset[str], case: Case
+) -> Trial | InputError:
+    model, file = cached_model(path), case.recording.path
     try:
-        if case.condition != "clean":
-            samples, rate = read_case(case)
-            return run_trial(cached_model(model), case.truth, rate, in_blocks(samples, rate))
-        with open_audio(case.recording.path) as audio:
-            return run_trial(
-                cached_model(model),
-                case.truth,
-                audio.rate,
-                audio.blocks_within(BLOCK_S, case.recording.spans),
-            )
+        with open_audio(file) as audio:
+            scope = Scope(location=location).for_recording(file, recording_time(file, audio))
+            rate, blocks = audio.rate, audio.blocks_within(BLOCK_S, case.recording.spans)
+            if case.condition != "clean":
+                samples, rate = read_case(case)
+                blocks = in_blocks(samples, rate)
+            trial = run_trial(model, case.truth, rate, blocks, scope)
     except InputError as error:
         return error
+    if model.birdnet:  # thousands of scores for each recording would swamp the results
+        best = trial.best
+        kept = {name: score for name, score in trial.scores.items() if name in labels or name == best}
+        return msgspec.structs.replace(trial, scores=kept)
+    return trial

@@ -88,21 +88,33 @@ class Model(msgspec.Struct, frozen=True, dict=True):
             return dict(zip(look.classes, range(look.birds + look.animals), strict=False))
         return {one.scientific_name: number for number, one in enumerate(self.species)}
 
-    def find(self, name: str, language: str | None = None) -> Species:
-        """By its scientific name, or its common one in any language. `language` is tried first, then English.
+    @cached_property
+    def element_classes(self) -> dict[int, int]:
+        """The class in the element model, by the row in `species`, of those that have one."""
+        names = (bird.scientific_name for bird in self.birds)
+        return {self.index[name]: bird for bird, name in enumerate(names) if name in self.index}
 
-        The result is named in `language`. Raises UsageError.
+    def row_of(self, name: str, language: str | None = None) -> int:
+        """By its scientific name, or its common one in any language: `language` first, then English.
+
+        Raises UsageError.
         """
-        named = self.species_in(language)
         if name in self.index:
-            return named[self.index[name]]
+            return self.index[name]
+        named = self.species_in(language)
         found = matches(name, named) or matches(name, self.species)
         if not found:
             found = {row for code in self.languages for row in matches(name, self._read_species(code))}
         if len(found) > 1:
             choices = " or ".join(named[row].scientific_name for row in sorted(found))
             raise UsageError(f"{name!r} may be {choices}: use the scientific name")
-        return named[found.pop()] if found else find_species(name, named, can_add=not self.birdnet)
+        if found:
+            return found.pop()
+        return self.index[find_species(name, named, can_add=not self.birdnet).scientific_name]
+
+    def find(self, name: str, language: str | None = None) -> Species:
+        """As `row_of`, and named in `language`."""
+        return self.species_in(language)[self.row_of(name, language)]
 
     def shares(self, location: Location | None, week: int | None) -> Floats:
         """[species]: how common each bird is there, up to 1. It is 0 for those that are absent, or no birds."""
@@ -113,10 +125,6 @@ class Model(msgspec.Struct, frozen=True, dict=True):
         local = shares_in_week(look.ranges.shares(location), week)[: look.birds] if location else WORLD_SHARE
         shares[: look.birds] = local
         return shares
-
-    @property
-    def low_hz(self) -> float:
-        return self.tracker.low_hz
 
 
 def load_model(path: Path | None = None) -> Model:

@@ -5,8 +5,7 @@ import numpy as np
 from birdwatchd.place import Location
 from birdwatchd.tracks.binding import Floats
 
-# Birders' lists miss what calls at night: the Boreal Owls of the Jura stand on 0.5 % of them at best.
-LEAST_PEAK_SHARE = 0.004
+LEAST_PEAK_SHARE = 0.01  # a species that never reaches this does not occur
 # A species is away in a week in which its share is under both of these.
 LEAST_SHARE, LEAST_OF_PEAK = 0.01, 0.1
 

@@ -9,26 +9,35 @@ import os
 import selectors
 import signal
 import time
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import numpy as np
 
 from birdwatchd import __version__
 from birdwatchd.audio.capture.clock import Clock
 from birdwatchd.audio.capture.wire import uptime
+from birdwatchd.detection.intake import FULL_RATE
 from birdwatchd.detection.records import Detection, format_time
+from birdwatchd.detection.scope import Scope
+from birdwatchd.detection.voice import holds_voice
 from birdwatchd.errors import BirdwatchError, UsageError
+from birdwatchd.models.model import Model
+from birdwatchd.models.species import Species
+from birdwatchd.place import week_of
+from birdwatchd.station.config.schema import TargetRule
 from birdwatchd.station.config.settings import Settings, load_settings
 from birdwatchd.station.monitor import Monitor
 from birdwatchd.station.systemd import Notifier
 from birdwatchd.station.web_process import Page
-from birdwatchd.store.clips import ClipWriter
+from birdwatchd.store.clips import Clip, ClipWriter
 from birdwatchd.store.database import Delivery, Record
 from birdwatchd.store.outbox import Outbox
-from birdwatchd.tracks import RATE
+from birdwatchd.store.queries import open_history
 
 if TYPE_CHECKING:
     from birdwatchd.outputs.mqtt.publisher import Publisher
@@ -38,6 +47,7 @@ log = logging.getLogger(__name__)
 CHORES_S = 5.0
 DRAIN_S = 5.0
 MIN_LOAD_SPAN_S = 1.0
+LOWEST_BIRD_HZ = 60  # a clip keeps a bittern, and loses the rumble of wind
 SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 _trim_heap = ctypes.CDLL(None).malloc_trim  # gives back what a chorus or a reload has left free
@@ -113,8 +123,10 @@ class Daemon:
         self._notifier.ping()
         _trim_heap(0)
         resting = not config.is_open(config.listen, datetime.now(UTC))
+        scope = self._scope_now(self._settings)
         for monitor in self._monitors.values():
             monitor.rest(resting)
+            monitor.reconfigure(self._settings.model, scope)
         had_problem = self._outbox.problem
         self._outbox.maintain(config.keep_detections)
         if had_problem and self._publisher:
@@ -142,7 +154,8 @@ class Daemon:
             payload |= {key: round(payload[key] + monitor.skipped_s, 3) for key in ("start_s", "end_s")}
         moment = origin + timedelta(seconds=detection.start_s)
         at_s = detection.start_s + monitor.skipped_s
-        held = monitor.gate.hold(species.scientific_name, at_s, moment, rules[species], config)
+        rule = rules.get(species.scientific_name) or TargetRule(species.scientific_name)
+        held = monitor.gate.hold(species.scientific_name, at_s, moment, rule, config)
         delivery: Delivery = "held" if held else "unsent" if self._publisher else "local"
         self._outbox.add(Record(payload, delivery, self._clock.boot_id, monitor.origin + detection.start_s))
         if self._publisher and not held:
@@ -153,11 +166,17 @@ class Daemon:
             f", held: {held}" if held else "",
         )
         if self._clips:
-            monitor.want_clip(detection, partial(self._keep_clip, payload["id"], model.low_hz))
+            monitor.want_clip(detection, partial(self._keep_clip, payload["id"], model))
 
-    def _keep_clip(self, detection_id: str, low_hz: float, samples: np.ndarray) -> None:
+    def _keep_clip(self, detection_id: str, model: Model, samples: np.ndarray) -> None:
         if self._clips:
-            self._clips.add(detection_id, samples, RATE, low_hz)
+            low_hz = LOWEST_BIRD_HZ if model.birdnet else model.tracker.low_hz
+            self._clips.add(detection_id, Clip(samples, FULL_RATE, low_hz, partial(holds_voice, model)))
+
+    def _scope_now(self, settings: Settings) -> Scope:
+        """A clock that has not been set may be a season out."""
+        week = week_of(datetime.now(UTC)) if self._clock.synced() else None
+        return msgspec.structs.replace(settings.scope, week=week)
 
     def _health_changed(self) -> None:
         self._health_due = 0.0
@@ -180,6 +199,7 @@ class Daemon:
             "sources": sources,
             "load": round(self._load, 4),
             "drops": sum(source["drops"] for source in sources.values()),
+            "skipped_looks": sum(source["skipped_looks"] for source in sources.values()),
             "outbox_depth": self._outbox.depth(),
             "outbox_dropped": self._outbox.dropped,
             "storage": self._outbox.problem or "ok",
@@ -198,7 +218,7 @@ class Daemon:
         self._notifier.reloading()
         previous = self._settings
         try:
-            settings = load_settings(self._config_path)
+            settings = load_settings(self._config_path, previous)
             if settings.config.state_dir != previous.config.state_dir:
                 raise UsageError(f"{self._config_path}: a new `state_dir` needs a restart")
         except BirdwatchError as error:
@@ -206,8 +226,6 @@ class Daemon:
             log.error("reload failed, so the old settings stay: %s", error)
             self._notifier.ready(f"listening with the old settings: {error}")
         else:
-            if settings.model.id == previous.model.id:
-                settings = settings._replace(model=previous.model)
             self._config_error = None
             self._apply(settings, previous)
             log.info("reloaded %s", self._config_path)
@@ -217,19 +235,20 @@ class Daemon:
         gc.collect()  # an idle daemon might not collect the old model for hours
 
     def _apply(self, settings: Settings, previous: Settings | None) -> None:
-        config, model, rules, targets = settings
+        config, model, scope = settings.config, settings.model, self._scope_now(settings)
         # Bouts that close here were heard under the old rules, so those stay until the engines have changed.
         for name, monitor in list(self._monitors.items()):
             if monitor.source in config.sources:
-                monitor.reconfigure(model, targets)
+                monitor.reconfigure(model, scope)
             else:
                 self._monitors.pop(name).close()
         self._settings = settings
         for source in config.sources:
             if source.name not in self._monitors:
                 self._monitors[source.name] = Monitor(
-                    source, model, targets, self._selector, self._on_detection, self._health_changed
+                    source, model, scope, self._selector, self._on_detection, self._health_changed
                 )
+            self._monitors[source.name].keeps_audio = config.clips is not None
         if previous is None or config.clips != previous.config.clips:
             if self._clips:
                 self._clips.close()
@@ -238,17 +257,30 @@ class Daemon:
             if self._page:
                 self._page.close()
             self._page = Page(config.web.host, config.web.port, config.state_dir) if config.web else None
+        entities = self._entities() if config.mqtt and config.mqtt.home_assistant else []
         if config.mqtt and self._publisher:
-            self._publisher.configure(config, rules)
+            self._publisher.configure(config, entities)
         elif config.mqtt:
             from birdwatchd.outputs.mqtt.publisher import Publisher
 
-            self._publisher = Publisher(config, rules, self._outbox, self._clock.boot_id)
+            self._publisher = Publisher(config, entities, self._outbox, self._clock.boot_id)
         elif self._publisher:
             self._publisher.stop(0, wait_for_broker=False)
             self._publisher = None
         self._chores_due = 0.0
-        log.info("station %s: listening for %d species with model %s", config.station, len(rules), model.id)
+        count = len(settings.species)
+        log.info("station %s: listening for %d species with model %s", config.station, count, model.id)
+
+    def _entities(self) -> list[Species]:
+        """The species that Home Assistant is told of. Of BirdNET's hundreds, only those that have been heard."""
+        config, model, rules, _ = self._settings
+        if rules or not model.birdnet:
+            return self._settings.species
+        heard: dict[str, str] = {}
+        with suppress(BirdwatchError), open_history(config.state_dir) as history:
+            heard = history.common_names()
+        named = model.species_in(config.language)
+        return [named[model.index[name]] for name in heard if name in model.index]
 
     def _shut_down(self) -> None:
         self._notifier.send("STOPPING=1")

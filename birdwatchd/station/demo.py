@@ -11,11 +11,13 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import yaml
 
 from birdwatchd.errors import BirdwatchError, UsageError
 from birdwatchd.outputs.mqtt import messages
 from birdwatchd.outputs.mqtt.broker import BrokerError, Connection, connect
+from birdwatchd.place import Location
 from birdwatchd.station.config.schema import Mqtt
 
 STATION = "demo"
@@ -69,7 +71,7 @@ def _catch_up(connection: Connection) -> None:
 
 
 def play(
-    audio: Path, speed: float, model: Path | None, folder: Path
+    audio: Path, speed: float, model: Path | None, location: Location | None, folder: Path
 ) -> Generator[messages.Message, None, None]:
     """Yields what the subscriber receives, until the daemon ends."""
     port = free_port()
@@ -80,15 +82,17 @@ def play(
         "station": STATION,
         "state_dir": "state",
         "model": model and str(model.absolute()),
+        "location": location and msgspec.structs.asdict(location),
         "sources": [{"name": "recording", "file": str(audio.absolute()), "speed": speed}],
         "mqtt": {"host": LOOPBACK, "port": port},
     }
     (folder / "demo.yaml").write_text(yaml.safe_dump(config))
+    arguments = "--anywhere", "-c", folder / "demo.yaml"
     with (
         _running(find_mosquitto(), "-c", folder / "mosquitto.conf"),
         closing(_subscribe(port)) as subscriber,
         (folder / "log").open("w") as log,
-        _running(sys.executable, "-m", "birdwatchd", "run", "-c", folder / "demo.yaml", stderr=log) as daemon,
+        _running(sys.executable, "-m", "birdwatchd", "run", *arguments, stderr=log) as daemon,
     ):
         while daemon.returncode is None:
             if daemon.poll() is None:

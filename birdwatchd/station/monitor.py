@@ -12,10 +12,11 @@ from birdwatchd.audio.capture.feed import Block, Feed, timeouts_for
 from birdwatchd.audio.capture.level import ADVICE, Level, LevelMeter
 from birdwatchd.audio.capture.timeline import Timeline
 from birdwatchd.audio.capture.wire import SourceError, uptime
+from birdwatchd.detection.birdnet.schedule import LookBudget
 from birdwatchd.detection.engine import Engine
 from birdwatchd.detection.records import Detection
+from birdwatchd.detection.scope import Scope
 from birdwatchd.models.model import Model
-from birdwatchd.models.species import Target
 from birdwatchd.station.alerts import AlertGate
 from birdwatchd.station.config.schema import Source
 from birdwatchd.store import clips
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 FIRST_RETRY_S = 1.0
 STEADY_S = 30.0  # a source that lasts this long has recovered, and its back-off starts afresh
 LOG_REPEAT_S = 600.0  # a source that flaps tells each of its states only this often
+# The later a block is taken up, the more a look must promise. The second is far short of a source's backlog.
+ECONOMY_FROM_S, NO_LOOKS_S = 1.5, 5.0
 
 State = Literal["starting", "ok", "silent", "clipping", "missing", "resting", "ended", "failed"]
 
@@ -34,7 +37,7 @@ class Monitor:
         self,
         source: Source,
         model: Model,
-        targets: list[Target] | None,
+        scope: Scope,
         selector: selectors.BaseSelector,
         on_detection: Callable[["Monitor", Detection], None],
         on_change: Callable[[], None],
@@ -45,7 +48,8 @@ class Monitor:
         self.detail = ""
         self.due = 0.0  # the uptime at which `open_or_time_out` has something to do
         self.skipped_s = 0.0  # the source's time that its engine has not heard
-        self._model, self._targets = model, targets
+        self.keeps_audio = False  # for clips
+        self._model, self._scope, self._budget = model, scope, LookBudget()
         self._selector = selector
         self._on_detection, self._on_change = on_detection, on_change
         self._timeouts = timeouts_for(source.device, source.url)
@@ -85,6 +89,8 @@ class Monitor:
             "drops": self._drops,
             "dropped_s": round(self._dropped_s, 3),
             "overruns": self._overruns,
+            "looks": self._budget.looks,
+            "skipped_looks": self._budget.skipped,
             "restarts": max(0, self._attempts - 1),
         }
 
@@ -131,7 +137,8 @@ class Monitor:
     def _hear(self, block: Block) -> None:
         if self._engine is None or block.rate != self._rate:
             self.skipped_s += self._engine.position_s if self._engine else 0
-            self._engine, self._rate = Engine(self._model, block.rate, self._targets), block.rate
+            self._engine, self._rate = Engine(self._model, block.rate, self._scope), block.rate
+            self._engine.budget = self._budget
         engine, seconds = self._engine, block.seconds
         if self._after_gap:
             self._after_gap = False
@@ -145,6 +152,11 @@ class Monitor:
         self._last_heard = block.heard
         self._audio_s += seconds
         self._timeline.mark(engine.position_s + seconds, block.heard)
+        engine.keeps_audio = self.keeps_audio
+        if not self.source.file:  # a file waits for the engine
+            self._budget.least_promise = (uptime() - block.heard - ECONOMY_FROM_S) / (
+                NO_LOOKS_S - ECONOMY_FROM_S
+            )
         self._report(engine.process(block.mono()))
         if self._clips:
             self._cut_clips(engine.position_s)
@@ -178,10 +190,12 @@ class Monitor:
                 deliver(self._engine.audio(start_s, min(end_s, self._engine.position_s)))
         self._clips = [clip for clip in self._clips if clip[1] > until_s]
 
-    def reconfigure(self, model: Model, targets: list[Target] | None) -> None:
-        if self._engine and (model is not self._model or targets != self._targets):
-            self._report(self._engine.reconfigure(model, targets))
-        self._model, self._targets = model, targets
+    def reconfigure(self, model: Model, scope: Scope) -> None:
+        if self._engine and (model is not self._model or scope != self._scope):
+            self._report(self._engine.reconfigure(model, scope))
+            if model is not self._model:
+                self._cut_clips(math.inf)
+        self._model, self._scope = model, scope
 
     def rest(self, resting: bool) -> None:
         """Outside the listening windows a microphone or stream is closed, and a file plays on unheard."""

@@ -6,8 +6,10 @@ import shutil
 import threading
 import wave
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,12 +29,19 @@ WAV_HEADER_BYTES = 44
 
 
 def high_pass(samples: np.ndarray, rate: int, low_hz: float) -> np.ndarray:
-    """Removes what lies below the band, which is where most of speech is."""
+    """Removes what lies below the band."""
     ramp = np.arange(len(samples), dtype=np.float32) / (FADE_S * rate)
     faded = np.nan_to_num(samples, posinf=0, neginf=0) * np.minimum(1, np.minimum(ramp, ramp[::-1]))
     size = 1 << len(samples).bit_length()
     gain = np.interp(np.fft.rfftfreq(size, 1 / rate), [(1 - RAMP) * low_hz, low_hz], [0, 1])
     return np.fft.irfft(np.fft.rfft(faded, size) * gain.astype(np.float32))[: len(samples)]
+
+
+class Clip(NamedTuple):
+    samples: np.ndarray
+    rate: int
+    low_hz: float  # what lies below is removed
+    is_private: Callable[[np.ndarray], bool]  # whether somebody speaks in it; this takes time
 
 
 class ClipWriter:
@@ -42,13 +51,13 @@ class ClipWriter:
         self._kept: deque[tuple[str, int]] = deque()  # names and sizes, the oldest first
         self._used = 0
         self._failing = False
-        self._waiting: queue.SimpleQueue[tuple[str, np.ndarray, int, float] | None] = queue.SimpleQueue()
+        self._waiting: queue.SimpleQueue[tuple[str, Clip] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="clips", daemon=True)
         self._thread.start()
 
-    def add(self, detection_id: str, samples: np.ndarray, rate: int, low_hz: float) -> None:
-        if len(samples) and self._waiting.qsize() < MAX_WAITING:
-            self._waiting.put((detection_id, samples.copy(), rate, low_hz))
+    def add(self, detection_id: str, clip: Clip) -> None:
+        if len(clip.samples) and self._waiting.qsize() < MAX_WAITING:
+            self._waiting.put((detection_id, clip))
 
     def close(self) -> None:
         self._waiting.put(None)
@@ -82,7 +91,11 @@ class ClipWriter:
             self._used -= freed
             clip_path(self._state_dir, name).unlink(missing_ok=True)
 
-    def _write(self, detection_id: str, samples: np.ndarray, rate: int, low_hz: float) -> None:
+    def _write(self, detection_id: str, clip: Clip) -> None:
+        samples, rate, low_hz, is_private = clip
+        if is_private(samples):
+            log.info("no clip of %s is kept, as a human voice is heard in it", detection_id)
+            return
         filtered = high_pass(samples, rate, low_hz)
         pcm = (filtered * (PEAK / (np.abs(filtered).max() or 1))).astype("<i2")
         size = WAV_HEADER_BYTES + pcm.nbytes

@@ -12,9 +12,10 @@ import msgspec
 
 from birdwatchd.audio.times import parse_zone
 from birdwatchd.errors import BirdwatchError, UsageError
+from birdwatchd.models.species import Target
 from birdwatchd.survey.formats import Analysis, Format
 from birdwatchd.survey.inputs import Input
-from birdwatchd.survey.job import Job, Result
+from birdwatchd.survey.job import Job, Result, shared_model
 
 JOURNAL_NAME = "birdwatchd-journal.sqlite"
 _VERSION = 1
@@ -110,16 +111,26 @@ class ResultsFolder:
             partial.unlink(missing_ok=True)
 
 
+def _settings(job: Job) -> bytes:
+    """What the results depend on. Without a location or a language, the bytes are those of format 1."""
+    scope, targets = job.scope, job.scope.targets
+    if scope.min_confidence is not None:
+        every = (Target(one.scientific_name) for one in shared_model(job.model_path).species)
+        targets = tuple(Target(one.species, scope.min_confidence) for one in targets or every)
+    more = [scope.location, scope.language] if scope.location or scope.language else []
+    return msgspec.json.encode([job.model_id, targets, *more])
+
+
 @contextmanager
 def open_folder(path: Path, job: Job, output: Format) -> Iterator[ResultsFolder]:
-    """Raises UsageError if the folder holds the results of another model or other targets."""
+    """Raises UsageError if the folder holds the results of other settings."""
     if (
         not output.per_recording
         and os.path.lexists(path / output.name)
         and not (path / JOURNAL_NAME).exists()
     ):
         raise UsageError(f"{path / output.name} exists and would be replaced; choose another folder")
-    settings = msgspec.json.encode([job.model_id, job.targets])
+    settings = _settings(job)
     try:
         path.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(path / JOURNAL_NAME, isolation_level=None, timeout=60)) as journal:
@@ -130,7 +141,8 @@ def open_folder(path: Path, job: Job, output: Format) -> Iterator[ResultsFolder]
                 journal.execute("REPLACE INTO settings (rowid, job) VALUES (1, ?)", (settings,))
             if journal.execute("SELECT job FROM settings").fetchone()[0] != settings:
                 raise UsageError(
-                    f"{path} holds results of another model or other targets; choose another folder"
+                    f"{path} holds results of another model, or of other targets, location or language; "
+                    "choose another folder"
                 )
             yield ResultsFolder(path, journal, output)
     except sqlite3.Error as error:

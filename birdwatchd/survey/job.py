@@ -13,11 +13,10 @@ import numpy as np
 from birdwatchd.audio.files import open_audio
 from birdwatchd.audio.times import RecordingTime, recording_time
 from birdwatchd.detection.engine import Engine
-from birdwatchd.detection.recording import identify
 from birdwatchd.detection.records import Detection
+from birdwatchd.detection.scope import EVERYWHERE, Scope
 from birdwatchd.errors import InputError, UsageError
 from birdwatchd.models.model import Model, load_model
-from birdwatchd.models.species import Target
 
 BLOCK_S = 10
 
@@ -25,7 +24,7 @@ BLOCK_S = 10
 class Job(msgspec.Struct, frozen=True):
     model_path: Path | None
     model_id: str
-    targets: tuple[Target, ...] | None = None
+    scope: Scope = EVERYWHERE  # each recording adds its week, and its position if there is no location
     ranking: bool = False  # score the whole file, instead of finding detections
 
 
@@ -38,6 +37,7 @@ class Result(msgspec.Struct, frozen=True):
     )
     scores: dict[str, float] = {}
     error: str | None = None
+    located: bool = False  # whether the species were those of a place
 
     def detections(self) -> Iterator[Detection]:
         return map(msgspec.json.Decoder(Detection).decode, gzip.GzipFile(fileobj=io.BytesIO(self.packed)))
@@ -79,19 +79,17 @@ def _run(job: Job, model: Model, path: Path, on_progress: Callable[[float], None
             if on_progress and audio.duration_s:
                 on_progress(min(1, samples / audio.rate / audio.duration_s))
 
-    def detections() -> Iterator[Detection]:
-        engine = Engine(model, audio.rate, job.targets)
-        for block in blocks():
-            yield from engine.process(block)
-        yield from engine.flush()
-
     with open_audio(path) as audio:
+        time = recording_time(path, audio)
+        scope = job.scope.for_recording(path, time)
+        engine = Engine(model, audio.rate, scope, ranking=job.ranking)
         if job.ranking:
-            scores = identify(model, audio.rate, blocks())
-            return Result(samples / audio.rate, scores=scores)
+            return Result(
+                scores=engine.rank(blocks()), duration_s=engine.position_s, located=bool(scope.location)
+            )
         count, packed = 0, io.BytesIO()
         with gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=3) as lines:
-            for detection in detections():
+            for detection in engine.run(blocks()):
                 lines.write(msgspec.json.encode(detection) + b"\n")
                 count += 1
-        return Result(samples / audio.rate, recording_time(path, audio), count, packed.getvalue())
+        return Result(engine.position_s, time, count, packed.getvalue(), located=bool(scope.location))

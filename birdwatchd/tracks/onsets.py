@@ -11,7 +11,7 @@ BLOCK: int = lib.BW_ONSET_BLOCK
 STEP_MS = 43  # a sound that goes on has an onset in each such step, for half a second at most
 # bw_onset of native/birdwatch.h
 ONSET = np.dtype(
-    [("start", "i8")]
+    [("known", "i8"), ("start", "i8")]
     + [(name, "f4") for name in ("snr_db", "clarity", "common_db", "peak_hz", "low_hz", "high_hz")]
     + [("run", "i4")],
     align=True,

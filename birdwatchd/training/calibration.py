@@ -13,14 +13,13 @@ from scipy.special import expit
 from tqdm import tqdm
 
 from birdwatchd.corpus.manifest import Recording
-from birdwatchd.detection.bouts import CUES, Bouts
-from birdwatchd.detection.phrases import Phrase
-from birdwatchd.detection.recording import Evidence, gather_evidence
+from birdwatchd.detection.light.bouts import CUES, Bouts
+from birdwatchd.detection.light.evidence import judge, phrases_of
+from birdwatchd.detection.light.phrases import Phrase
 from birdwatchd.detection.scores import log_softmax
 from birdwatchd.evaluation.conditions import ready_to_mix
 from birdwatchd.evaluation.metrics import Metrics, Trial, measure
 from birdwatchd.models.model import Calibration, Model
-from birdwatchd.models.species import Target
 from birdwatchd.tracks import RATE
 from birdwatchd.tracks.binding import Floats
 from birdwatchd.training.data.augment import vary
@@ -58,9 +57,7 @@ def score_recordings(
         rng = np.random.default_rng(len(samples))
 
         def heard(truth: Recording, version: Version, audio: Floats) -> ScoredRecording:
-            return ScoredRecording(
-                truth, label, version, len(audio) / RATE, gather_evidence(model, RATE, [audio]).phrases
-            )
+            return ScoredRecording(truth, label, version, len(audio) / RATE, phrases_of(model, RATE, audio))
 
         results = [heard(recording, "plain", samples)]
         if altered_too and recording.species and len(samples):
@@ -103,7 +100,7 @@ def _fit_confidence(model: Model, fusion: Calibration, heard: Sequence[ScoredRec
     birds, rows = len(model.birds), []
     for one in heard:
         bouts = Bouts(fusion)
-        found = [c for phrase in one.phrases for c in bouts.add(phrase, range(birds)) if c.margin > 0]
+        found = [c for phrase in one.phrases for c in bouts.add(phrase, lambda bird, _: bird < birds)]
         repeats = Counter(candidate.bird for candidate in found)
         for c in found:
             held = (
@@ -127,9 +124,7 @@ def _fit_confidence(model: Model, fusion: Calibration, heard: Sequence[ScoredRec
     return replace(fusion, cue_weights=fitted[: len(CUES)], offsets=offsets, intercept=intercept)
 
 
-def trials(
-    model: Model, heard: Sequence[ScoredRecording], targets: Sequence[Target] | None = None
-) -> list[Trial]:
+def trials(model: Model, heard: Sequence[ScoredRecording]) -> list[Trial]:
     """Of the recordings as they are."""
     birds = len(model.birds)
     return [
@@ -139,12 +134,12 @@ def trials(
             background_species=one.recording.background_species,
             birds_possible=one.recording.birds_possible,
             seconds=one.seconds,
-            scores=evidence.scores(),
-            detections=tuple((d.species.scientific_name, d.confidence) for d in evidence.detections(targets)),
+            scores=judged.scores,
+            detections=tuple((d.species.scientific_name, d.confidence) for d in judged.detections),
         )
         for one in heard
         if one.version == "plain"
-        for evidence in [Evidence(model, one.phrases)]
+        for judged in [judge(model, one.phrases)]
     ]
 
 

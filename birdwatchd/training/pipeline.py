@@ -13,6 +13,7 @@ from birdwatchd.models.bundle import fingerprint, write_bundle
 from birdwatchd.models.graph import Graph
 from birdwatchd.models.looks.small import GmmUbmLook, NetworkLook
 from birdwatchd.models.model import Calibration, Look, Model
+from birdwatchd.place import Location
 from birdwatchd.tracks.tracker import TrackerSettings
 from birdwatchd.training.calibration import calibrate, score_recordings
 from birdwatchd.training.data.dataset import Dataset
@@ -36,6 +37,22 @@ class Trained:
     model: Model
     provenance: Provenance
     exemplars: Exemplars | None  # None if the model cannot be extended
+
+    def at(self, location: Location) -> "Trained":
+        """With the birds that do not occur there left to serve as the cohort."""
+        model = self.model
+        absent = [
+            one for one, share in zip(model.species, model.shares(location, None), strict=True) if not share
+        ]
+        if len(absent) == len(model.species):
+            raise UsageError("none of the model's species occurs at that --location")
+        if absent:
+            log.info(
+                "Not found at that location, so never reported: %s",
+                ", ".join(one.common_name for one in absent),
+            )
+        unlisted = [*model.unlisted, *(one.scientific_name for one in absent)]
+        return Trained(msgspec.structs.replace(model, unlisted=unlisted), self.provenance, self.exemplars)
 
     def save(self, path: Path) -> None:
         model = msgspec.structs.replace(self.model, id=fingerprint(self.model))

@@ -5,7 +5,9 @@
 #define POWER_REACH 2  /* frames each side over which a bin's power is averaged */
 #define MEDIAN_BITS 13 /* a float's exponent, and five bits more */
 
-INLINE float sine_window(int n) { return long_turn_cos[(n * (BW_MAX_WINDOW / 2 / BW_FFT) + 3 * BW_MAX_WINDOW / 4) % BW_MAX_WINDOW]; }
+INLINE float sine_window(int n) {
+    return long_turn_cos[(n * (BW_MAX_WINDOW / 2 / BW_FFT) + 3 * BW_MAX_WINDOW / 4) % BW_MAX_WINDOW];
+}
 
 /* Positive floats sort as their bits do, so the median is found bit by bit. `count` is a multiple of GROUP. */
 INLINE float median(const float *values, int count, int real_count) {
@@ -22,19 +24,19 @@ INLINE float median(const float *values, int count, int real_count) {
 }
 
 /* `power` is scratch, with zeros on both sides. */
-INLINE void subtract(float *re, float *im, int frames, int real_frames, float strength, float least_gain,
-                     float *power) {
-    for (int t = 0; t < frames; t += LANES) store(power + t, load(re + t) * load(re + t) + load(im + t) * load(im + t));
-    const float noise = strength * (2 * POWER_REACH + 1) * median(power, frames, real_frames);
+INLINE void subtract(const bw_subtraction *how, float *re, float *im, int frames, int real_frames, float *power) {
+    for (int t = 0; t < frames; t += LANES)
+        store(power + t, load(re + t) * load(re + t) + load(im + t) * load(im + t));
+    const float noise = how->strength * (2 * POWER_REACH + 1) * median(power, frames, real_frames);
     for (int t = 0; t < frames; t += LANES) {
         vec sum = splat(1e-30f);
         for (int near = -POWER_REACH; near <= POWER_REACH; near++) sum += load(power + t + near);
-        const vec gain = vmax(1 - noise / sum, splat(least_gain));
+        const vec gain = vmax(1 - noise / sum, splat(how->least_gain));
         store(re + t, load(re + t) * gain), store(im + t, load(im + t) * gain);
     }
 }
 
-static void denoise(float *samples, int count, float strength, float least_gain, float *scratch) {
+static void denoise(const bw_subtraction *how, float *samples, int count, float *scratch) {
     const int frames = denoise_frames(count);
     const size_t row = (size_t)denoise_row(count), span = denoise_span(count);
     float *all_re = scratch, *all_im = all_re + BINS * row, *power = all_im + BINS * row, *padded = power + row;
@@ -48,8 +50,13 @@ static void denoise(float *samples, int count, float strength, float least_gain,
         real_fft(z, 0, re, im);
         for (int k = 0; k < BINS; k++) store(all_re + k * row + t, re[k]), store(all_im + k * row + t, im[k]);
     }
-    for (int k = 0; k < BINS; k++)
-        subtract(all_re + k * row, all_im + k * row, frames, count / BINS, strength, least_gain, power + POWER_REACH);
+    for (int k = 0; k < BINS; k++) {
+        float *x = all_re + k * row, *y = all_im + k * row;
+        if (k >= how->low_bins)
+            subtract(how, x, y, frames, count / BINS, power + POWER_REACH);
+        else
+            for (int t = 0; t < frames; t++) x[t] *= how->low_gain, y[t] *= how->low_gain;
+    }
 
     /* The Hartley transform, which is the real part of the DFT less the imaginary one, is its own inverse. */
     memset(padded, 0, span * sizeof(float));

@@ -7,18 +7,22 @@ from hypothesis import strategies as st
 
 from birdwatchd.audio.ring import Ring
 from birdwatchd.detection.engine import Engine
-from birdwatchd.detection.phrases import PhraseScorer
-from birdwatchd.detection.recording import gather_evidence, identify
+from birdwatchd.detection.light.evidence import judge, phrases_of
+from birdwatchd.detection.scope import Scope
 from birdwatchd.errors import UsageError
 from birdwatchd.models.species import Target
-from birdwatchd.tracks import RATE
+from birdwatchd.place import Location
 
 TIT, TREECREEPER = "Parus major", "Certhia familiaris"
 
 
 def detect(model, samples, targets=None, rate=48000, cuts=()):
-    engine = Engine(model, rate, targets)
+    engine = Engine(model, rate, Scope(targets))
     return [d for block in np.split(samples, cuts) for d in engine.process(block)] + engine.flush()
+
+
+def identify(model, rate, blocks):
+    return Engine(model, rate, ranking=True).rank(blocks)
 
 
 def names(detections):
@@ -38,21 +42,19 @@ def test_detections_do_not_depend_on_how_the_audio_is_cut(model, tit, cuts):
     assert detect(model, tit, cuts=cuts) == whole
 
 
-def test_a_whole_recording_gives_what_the_engine_gives(model, tit):
-    evidence = gather_evidence(model, 48000, [tit])
-    assert evidence.detections() == detect(model, tit)
-    assert evidence.scores() == identify(model, 48000, [tit])
-    assert max(evidence.scores(), key=evidence.scores().get) == TIT
+def test_kept_phrases_give_what_the_engine_gives(model, tit):
+    judged = judge(model, phrases_of(model, 48000, tit))
+    assert judged.detections == detect(model, tit)
+    assert judged.scores == identify(model, 48000, [tit])
+    assert max(judged.scores, key=judged.scores.get) == TIT
 
 
-def test_the_shortcuts_name_what_the_exact_computation_names(model, song):
-    for species in (TIT, TREECREEPER, "Turdus merula"):
-        quick, exact = (
-            gather_evidence(model, 48000, [song(species)], exact=exact) for exact in (False, True)
-        )
-        assert all(phrase.look is not None for phrase in exact.phrases)
-        assert max(quick.scores(), key=quick.scores().get) == max(exact.scores(), key=exact.scores().get)
-        assert (species in names(quick.detections())) == (species in names(exact.detections()))
+@pytest.mark.parametrize("species", [TIT, TREECREEPER, "Cisticola juncidis"])
+def test_the_shortcuts_name_what_the_exact_computation_names(model, song, species):
+    for exact in (False, True):
+        engine = Engine(model, 48000, ranking=True, exact=exact)
+        assert species in names(engine.run([song(species)]))
+        assert max(engine.scores(), key=engine.scores().get) == species
 
 
 @pytest.mark.parametrize(("rate", "gain"), [(48000, 0.003), (22050, 1), (24000, 1), (96000, 1)])
@@ -88,28 +90,37 @@ def test_targets_narrow_the_species_and_set_their_limits(model, tit):
     assert detect(model, tit, [Target(TIT, threshold=best)])
     assert detect(model, tit, [Target(TIT, threshold=1e6)]) == []
     with pytest.raises(UsageError, match="Did you mean 'Parus major'"):
-        Engine(model, 48000, [Target("Parus mayor")])
+        Engine(model, 48000, Scope([Target("Parus mayor")]))
 
 
 @pytest.mark.parametrize("model_id", [None, "another"])
 def test_time_runs_on_through_a_reload(model, tit, model_id):
-    engine = Engine(model, 48000, [Target(TREECREEPER)])
+    engine = Engine(model, 48000, Scope([Target(TREECREEPER)]))
     engine.process(np.random.default_rng(0).normal(0, 1e-3, 5 * 48000).astype(np.float32))
-    engine.reconfigure(msgspec.structs.replace(model, id=model_id or model.id), None)
+    engine.reconfigure(msgspec.structs.replace(model, id=model_id) if model_id else model, Scope())
     first = (engine.process(tit) + engine.flush())[0]
     assert first.model == (model_id or model.id)
     assert 5 <= first.start_s < 5 + detect(model, tit)[0].end_s
 
 
-def test_a_look_does_not_reach_back_across_a_gap(model, tit, song):
-    scorer = PhraseScorer(model, 48000, exact=True)
-    scorer.process(song(TREECREEPER)[: 5 * 48000])
-    scorer.flush()
-    start = int(detect(model, tit)[0].start_s * 48000)
-    first = scorer.process(tit[start:][: 3 * 48000])[0]
-    assert first.end_ms < 6800
-    since_gap = scorer.ring.read(5 * RATE, first.end_ms * RATE // 1000)
-    np.testing.assert_array_equal(first.look, model.look.scores(since_gap))
+def test_after_a_gap_a_song_is_judged_as_if_nothing_had_come_before(model, tit, song):
+    cisticola, engine = song("Cisticola juncidis"), Engine(model, 48000)
+    list(engine.run([tit[: 7 * 48000]]))
+    after, alone = list(engine.run([cisticola])), detect(model, cisticola)
+    assert names(alone) == {"Cisticola juncidis"}
+    assert [(d.confidence, d.score, d.notes) for d in after] == [
+        (d.confidence, d.score, d.notes) for d in alone
+    ]
+    assert [d.start_s for d in after] == pytest.approx([d.start_s + 7 for d in alone])
+
+
+def test_the_bundled_model_follows_the_location(model, song):
+    vireo, jura, ohio = song("Vireo griseus"), Location(46.5, 6.0), Location(40, -83)
+    assert "Vireo griseus" in names(Engine(model, 48000, Scope(location=ohio)).run([vireo]))
+    assert "Vireo griseus" not in names(Engine(model, 48000, Scope(location=jura)).run([vireo]))
+    assert names(Engine(model, 48000, Scope([Target("Vireo griseus")], jura)).run([vireo])) == {
+        "Vireo griseus"
+    }
 
 
 SECONDS = np.arange(12 * 48000) / 48000
@@ -136,10 +147,22 @@ def test_silence_has_no_scores(model):
     assert identify(model, 48000, [np.zeros(48000, np.float32)]) == {}
 
 
-def test_the_engine_returns_the_audio_that_it_was_given(model):
-    engine, samples = Engine(model, RATE), HISS.astype(np.float32)
-    engine.process(samples)
-    np.testing.assert_array_equal(engine.audio(10, 23), samples[10 * RATE : 23 * RATE])
+def test_the_engine_returns_the_audio_that_it_was_given_since_the_last_gap(model):
+    engine, samples = Engine(model, 48000), HISS.astype(np.float32)
+    engine.keeps_audio = True
+    list(engine.run([samples]))
+    np.testing.assert_array_equal(engine.audio(10, 23), samples[10 * 48000 :])
+    engine.process(samples[:48000])
+    np.testing.assert_array_equal(engine.audio(10, 23), samples[:48000])
+
+
+@pytest.mark.parametrize("rate", [22050, 44100, 96000])
+def test_the_audio_comes_back_at_48_khz_with_all_of_its_band(model, rate):
+    engine, hz = Engine(model, rate), min(0.4 * rate, 20000)
+    engine.keeps_audio = True
+    engine.process(np.sin(2 * np.pi * hz * np.arange(3 * rate) / rate).astype(np.float32))
+    spectrum = abs(np.fft.rfft(engine.audio(1, 2))) / 24000
+    assert (spectrum.argmax(), spectrum.max()) == (hz, pytest.approx(1, abs=0.1))
 
 
 @given(st.lists(st.integers(0, 40), max_size=8), st.integers(-5, 200), st.integers(-5, 200))

@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 from birdwatchd.audio.files import read_audio
-from birdwatchd.detection.recording import gather_evidence
+from birdwatchd.detection.engine import Engine
 from birdwatchd.station import scene
 from tests.station.rig import Broker, Pulse, Station, Subscriber
 
@@ -29,7 +29,7 @@ def songs(model, tmp_path_factory):
         once = folder / f"{name}.wav"
         scene.write_scene(once, [name])
         samples, rate = soundfile.read(once, dtype="float32")
-        heard = gather_evidence(model, rate, [samples]).detections()
+        heard = list(Engine(model, rate).run([samples]))
         if [one.species.common_name for one in heard] == [name]:
             song = Song(name, samples, once, folder / f"{name} often.wav", heard[0].start_s)
             found[heard[0].end_s - 30 * heard[0].confidence, name] = song
@@ -49,7 +49,7 @@ def clear_recording(shared, model):
     """A real recording and its label, of which the bundled model names that species alone, and soon."""
     species = "Cisticola juncidis"
     for path in sorted((shared / "corpus" / "targets" / species.replace(" ", "_")).iterdir()):
-        heard = gather_evidence(model, scene.RATE, [read_audio(path, scene.RATE)]).detections()
+        heard = list(Engine(model, scene.RATE).run([read_audio(path, scene.RATE)]))
         alone = len(heard) > 1 and {one.species.scientific_name for one in heard} == {species}
         if alone and heard[0].end_s < 4:
             return path, species

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from birdwatchd.errors import UsageError
 from birdwatchd.models.species import Target
 from birdwatchd.station.config.schema import load_config
-from tests.station.stored import ROBIN, WREN
 
 EXAMPLE = Path(__file__).parents[2] / "config" / "birdwatchd.yaml"
 
@@ -26,9 +25,9 @@ def load(tmp_path_factory):
 
 def test_the_example_keeps_and_sends_nothing_and_works_with_every_line_switched_on(load, model):
     plain = load_config(EXAMPLE)
-    assert (plain.mqtt, plain.clips, plain.web, plain.engine_targets(model)) == (None,) * 4
+    assert (plain.mqtt, plain.clips, plain.web, plain.scope(model).targets) == (None,) * 4
     full = load(re.sub(r"(?m)^( *)# ", r"\1", EXAMPLE.read_text()))
-    assert full.engine_targets(model)[:2] == [Target("Erithacus rubecula"), Target("Turdus merula", 0.9)]
+    assert full.scope(model).targets[:2] == (Target("Erithacus rubecula"), Target("Turdus merula", 0.9))
     assert (full.mqtt.address, full.mqtt.birdnet_go) == (("homeassistant.local", 1883), None)
 
 
@@ -39,10 +38,14 @@ def test_text_is_read_as_typed_and_not_as_yaml_would_guess(load):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_file_from_windows_with_loosely_typed_keys_reads_the_same(load, encoding):
+def test_a_file_from_windows_with_loosely_typed_keys_reads_the_same(load, model, encoding):
     typed = '---\r\nStation: "Bjørk"\r\n\r\nCooldown-S: "20"\r\ntargets:\r\n-\r\n-   EUROPEAN  robin \r\n'
     config = load(typed, encoding)
-    assert (config.station, config.cooldown_s, list(config.rules([WREN, ROBIN]))) == ("Bjørk", 20, [ROBIN])
+    assert (config.station, config.cooldown_s, list(config.rules(model))) == (
+        "Bjørk",
+        20,
+        [model.find("Erithacus rubecula")],
+    )
 
 
 def test_paths_are_relative_to_the_file(load, tmp_path_factory):
@@ -81,9 +84,9 @@ def test_paths_are_relative_to_the_file(load, tmp_path_factory):
     ],
     ids=lambda value: value[:30],
 )
-def test_a_mistake_gets_its_place_and_its_cause(load, text, message):
+def test_a_mistake_gets_its_place_and_its_cause(load, model, text, message):
     with pytest.raises(UsageError, match=re.escape(message)):
-        load(text).rules([ROBIN, WREN])
+        load(text).rules(model)
 
 
 @pytest.mark.parametrize(

@@ -197,7 +197,7 @@ def test_clips_hold_the_song_but_not_the_band_of_speech(station, song, model, tm
     payload = json.loads(row["payload"])
     assert len(samples) / rate > payload["end_s"] - payload["start_s"] + 1
     power, hz = np.abs(np.fft.rfft(samples)) ** 2, np.fft.rfftfreq(len(samples), 1 / rate)
-    assert power[hz < 0.85 * model.low_hz].sum() < 1e-6 * power.sum()
+    assert power[hz < 0.85 * model.tracker.low_hz].sum() < 1e-6 * power.sum()
     assert payload["low_hz"] - 200 < hz[power.argmax()] < payload["high_hz"] + 200
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from birdwatchd.audio.capture.clock import Clock
 from birdwatchd.store import database as store_module
 from birdwatchd.store import outbox as outbox_module
-from birdwatchd.store.clips import ClipWriter
+from birdwatchd.store.clips import Clip, ClipWriter
 from birdwatchd.store.database import DATABASE_NAME, OUTBOX_LIMIT, Record, Store, clip_path, open_for_reading
 from birdwatchd.store.outbox import Outbox
 from tests.station.rig import wait_for
@@ -114,6 +114,7 @@ def test_clips_stay_within_their_quota_across_a_restart_and_other_files_are_left
     mine.write_bytes(bytes(2_000_000))
     for one, path in zip(ids, paths, strict=True):
         with closing(ClipWriter(tmp_path, quota_mb=1)) as writer:
-            writer.add(one, np.random.default_rng(0).normal(size=150_000).astype(np.float32), 24000, 1500)
+            samples = np.random.default_rng(0).normal(size=150_000).astype(np.float32)
+            writer.add(one, Clip(samples, 24000, 1500, is_private=lambda _: False))
             wait_for(path.exists)
     assert sorted(mine.parent.iterdir()) == [*paths[-3:], mine]

@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 from birdwatchd.cli.main import main
-from birdwatchd.detection.recording import gather_evidence
+from birdwatchd.detection.engine import Engine
 from birdwatchd.models.model import load_model
 from birdwatchd.tracks import RATE
 
@@ -56,7 +56,7 @@ def train(folder, *arguments):
 
 
 def named(model, samples):
-    return {d.species.scientific_name for d in gather_evidence(model, RATE, [samples]).detections()}
+    return {d.species.scientific_name for d in Engine(model, RATE).run([samples])}
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +95,7 @@ def test_one_species_gets_the_bundled_cohort_and_the_same_bytes_each_time(tmp_pa
     assert [one.scientific_name for one in model.species] == ["Avis arcuata"]
     assert len(model.birds) == 31
     assert named(model, sing(SONGS["Avis arcuata"], 99)) == {"Avis arcuata"}
-    assert list(gather_evidence(model, RATE, [sing(SONGS["Avis arcuata"], 99)]).scores()) == ["Avis arcuata"]
+    assert list(Engine(model, RATE, ranking=True).rank([sing(SONGS["Avis arcuata"], 99)])) == ["Avis arcuata"]
     assert "CC BY-NC-SA" in zipfile.ZipFile(tmp_path / "out.model").read("CARD.md").decode()
 
     (source / "Avis arcuata/broken.wav").write_bytes(b"not audio")

@@ -1,4 +1,6 @@
-"""Which of BirdNET 2.4's classes are not birds."""
+"""Which of BirdNET 2.4's classes are not birds, and which birds call at night."""
+
+import re
 
 VOICE = "Human vocal"
 _NOISES = {
@@ -13,7 +15,16 @@ Scudderia"""
 _MAMMALS = "Alouatta Canis Odocoileus Sciurus Tamias Tamiasciurus"
 _OTHER_GENERA = {*_FROGS.split(), *_INSECTS.split(), *_MAMMALS.split()}
 
+_NIGHT_BIRD = re.compile(
+    r"\b(Owl|Owlet|Boobook|Morepork|Nightjar|Nighthawk|Pauraque|Poorwill|will|widow|Potoo|Frogmouth"
+    r"|Woodcock|Bittern|Crake|Rail)$"
+)
+
 BIRD, ANIMAL, NOISE = range(3)
+
+
+def calls_at_night(english_name: str) -> bool:
+    return bool(_NIGHT_BIRD.search(english_name))
 
 
 def kind_of(scientific_name: str) -> int:

@@ -8,13 +8,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from birdwatchd.errors import BirdwatchError
-from birdwatchd.models.birdnet.classes import ANIMAL, BIRD, kind_of
+from birdwatchd.models.birdnet.classes import ANIMAL, BIRD, calls_at_night, kind_of
 from birdwatchd.models.birdnet.look import BirdnetLook, Picture
 from birdwatchd.models.birdnet.ranges import RangeNetwork
 from birdwatchd.models.birdnet.source import BirdnetFiles
 from birdwatchd.models.birdnet.translation import LiteFile, translate
 from birdwatchd.models.bundle import Attachment, fingerprint
 from birdwatchd.models.model import Model
+from birdwatchd.models.species import DEFAULT_LANGUAGE
 from birdwatchd.tracks.binding import Ints
 
 # The classifier is known by its checksum, so its operators can be named by their numbers.
@@ -67,7 +68,10 @@ def _ranges(files: BirdnetFiles, order: Ints) -> RangeNetwork:
     digests = {hashlib.sha256(data).hexdigest() for data in (files.ranges, b"".join(map(bytes, layers)))}
     if not digests & _RANGES_SHA256:
         raise BirdwatchError(f"{files.ranges_name} is damaged, or is not the range model of BirdNET 2.4")
-    return RangeNetwork(list(map(Attachment.of, layers[:-1])), _in_runs(layers[-1][order]))
+    night_birds = np.flatnonzero(
+        [calls_at_night(files.names[DEFAULT_LANGUAGE][row]) for row in order]
+    ).tolist()
+    return RangeNetwork(list(map(Attachment.of, layers[:-1])), night_birds, _in_runs(layers[-1][order]))
 
 
 def _pictures(file: LiteFile) -> list[Picture]:

@@ -17,8 +17,8 @@ WINDOW_SAMPLES = 3 * RATE
 FRAMES = 511
 COLUMN_S = 64 * 279 / RATE  # between the network's outputs; the first is centred 1.5 of these in
 EMBEDDING = 1024
-# Spectral subtraction. More of it loses the birds of an echoing wood.
-NOISE_STRENGTH, LEAST_GAIN = 1.4, 0.4
+# More subtraction loses the birds of an echoing wood. Any at all under 1.2 kHz loses distant owls.
+SUBTRACTION = {"strength": 1.4, "least_gain": 0.4, "low_bins": 7, "low_gain": 0.5}
 
 
 class Picture(msgspec.Struct, frozen=True, dict=True):
@@ -56,7 +56,7 @@ def without_noise(samples: Floats) -> Floats:
     """A copy with what is steady in it turned down."""
     cleaned = samples - np.nan_to_num(samples.mean(), posinf=0, neginf=0)
     scratch = np.empty(lib.bw_denoise_scratch(len(cleaned)), np.float32)
-    lib.bw_denoise(floats(cleaned), len(cleaned), NOISE_STRENGTH, LEAST_GAIN, floats(scratch))
+    lib.bw_denoise(ffi.new("bw_subtraction *", SUBTRACTION), floats(cleaned), len(cleaned), floats(scratch))
     return cleaned
 
 

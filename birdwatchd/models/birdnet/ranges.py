@@ -12,6 +12,7 @@ from birdwatchd.tracks.binding import Floats
 
 PHASES = np.arange(48) * np.pi / 48
 DIGITS = 1  # of a degree: the model knows no finer, and a GPS gives each file a position of its own
+NIGHT_FACTOR = 10  # birders go out by day, so a recorder hears night birds far more often than they list them
 PLACES_KEPT = 4
 
 
@@ -19,6 +20,7 @@ class RangeNetwork(msgspec.Struct, frozen=True, dict=True):
     """Dense layers, each [outputs, inputs + 1] with the bias last."""
 
     hidden: list[Attachment]
+    night_birds: list[int]
     last: list[Attachment]  # in runs of rows, so that it never has to be in memory whole
 
     def shares(self, location: Location) -> Floats:
@@ -39,6 +41,7 @@ class RangeNetwork(msgspec.Struct, frozen=True, dict=True):
         for layer in self.hidden:
             values = np.maximum(_dense(layer, values), 0)
         logits = np.concatenate([_dense(rows, values) for rows in self.last], axis=1)
+        logits[:, self.night_birds] += np.log(NIGHT_FACTOR)
         return 1 / (1 + np.exp(-logits.clip(-30, 30)))
 
 

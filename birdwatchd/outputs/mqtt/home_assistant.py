@@ -18,11 +18,12 @@ def _identifier(name: str) -> str:
 
 
 class Discovery:
-    def __init__(self, config: Config, prefix: str, targets: Iterable[Species]) -> None:
+    def __init__(self, config: Config, prefix: str, species: Iterable[Species]) -> None:
+        self._config, self._prefix, self._species = config, prefix, list(species)
         device_id = f"birdwatchd_{_identifier(config.station)}"
         self.topic = f"{prefix}/device/{device_id}/config"
         self.birth_topic = f"{prefix}/status"
-        components = _components(config, list(targets))
+        components = _components(config, self._species)
         self._payload: dict[str, Any] = {
             "device": {
                 "identifiers": [device_id],
@@ -34,6 +35,12 @@ class Discovery:
             "components": {key: one | {"unique_id": f"{device_id}_{key}"} for key, one in components.items()},
             "qos": 1,
         }
+
+    def including(self, heard: Iterable[Species]) -> "Discovery":
+        """Itself, if it has entities for all of these."""
+        known = {one.scientific_name for one in self._species}
+        new = {one.scientific_name: one for one in heard if one.scientific_name not in known}
+        return Discovery(self._config, self._prefix, [*self._species, *new.values()]) if new else self
 
     def message(self, removed: dict[str, Any] | None = None) -> Message:
         payload = self._payload | {"components": self._payload["components"] | (removed or {})}
@@ -92,6 +99,8 @@ def _components(config: Config, targets: list[Species]) -> dict[str, dict[str, A
             "value_template": "{{ value_json.outbox_depth }}",
         },
     }
+    if not targets:
+        del components["detection"]  # an event entity needs a type
     for species in targets:
         components[f"last_heard_{_identifier(species.slug)}"] = {
             "platform": "sensor",

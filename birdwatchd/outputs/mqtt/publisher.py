@@ -44,6 +44,7 @@ class Publisher:
         self._stop_if_offline = False
         self._logged_at: dict[str, float] = {}
         self._refused: set[str] = set()
+        self._heard: dict[str, str] = {}  # common names, by the scientific ones that have been sent
         self.configure(config, targets)
         self._thread = threading.Thread(target=self._work, name="mqtt", daemon=True)
         self._thread.start()
@@ -137,23 +138,28 @@ class Publisher:
         return self._stop_at is not None
 
     def _serve(self, connection: Connection, opened_with: Config) -> None:
-        announced = told = None
+        planned = discovery = announced = told = None
         told_depth = 0
         batch = 1  # so that a refused message does not have those behind it sent again and again
         while True:
             self._clear_wake()
             stopping = self._stop_at is not None  # read first: what was added before the stop still goes
             plan, health = self._plan, self._health
-            config, discovery = plan
+            config = plan.config
+            if plan is not planned:
+                planned, discovery = plan, plan.discovery
             if (config.mqtt, config.station) != (opened_with.mqtt, opened_with.station):
                 return
+            records = self._outbox.oldest(batch)
+            if discovery and not config.targets:
+                self._heard |= {one.payload["scientific_name"]: one.payload["common_name"] for one in records}
+                discovery = discovery.including(Species(*names) for names in self._heard.items())
             if discovery and discovery is not announced:
                 connection.subscribe([discovery.topic, discovery.birth_topic])
                 self._publish(connection, [discovery.message()])
                 announced = discovery
             while discovery and connection.received:
                 self._publish(connection, discovery.answer(connection.received.pop(0)))
-            records = self._outbox.oldest(batch)
             drained = not records
             if health and (health is not told or (drained and told_depth)):
                 told, told_depth = health, self._outbox.depth()

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Self
 import msgspec
 from msgspec import Meta
 
+from birdwatchd.detection.scope import Scope
 from birdwatchd.errors import UsageError
-from birdwatchd.models.species import Species, Target, find_species
+from birdwatchd.models.species import Species, Target
 from birdwatchd.place import Location
 from birdwatchd.station.config.schedule import Window, is_open
 from birdwatchd.station.config.yaml_reader import Place, Section, read_yaml
@@ -149,6 +150,7 @@ class Config(msgspec.Struct, frozen=True):
     cooldown_s: Seconds = 15.0
     listen: tuple[Window, ...] = ()
     location: Location | None = None
+    language: str | None = None
     timezone: str | None = None
     mqtt: Mqtt | None = None
     health_interval_s: Annotated[float, Meta(ge=1, le=86400)] = 60.0
@@ -182,26 +184,27 @@ class Config(msgspec.Struct, frozen=True):
     def is_open(self, windows: Sequence[Window], moment: datetime) -> bool:
         return is_open(windows, moment, self.zone, self.location)
 
-    def rules(self, known: Sequence[Species]) -> dict[Species, TargetRule]:
-        """The rule of each species to report. Raises UsageError for a name that is not known."""
+    def rules(self, model: "Model") -> dict[Species, TargetRule]:
+        """The rule of each target. Raises UsageError for a name or a language that the model lacks."""
         rules: dict[Species, TargetRule] = {}
         for rule in self.targets:
             try:
-                species = find_species(rule.species, known)
+                species = model.find(rule.species, self.language)
             except UsageError as error:
                 raise UsageError(f"{rule.place}: {error}") from None
             if species in rules:
                 raise UsageError(f"{rule.place}: {species.common_name} is a target twice")
             rules[species] = rule
-        return rules or {species: TargetRule(species.scientific_name) for species in known}
+        return rules
 
-    def engine_targets(self, model: "Model") -> list[Target] | None:
-        if not self.targets:
-            return None
-        return [
+    def scope(self, model: "Model") -> Scope:
+        """For any week."""
+        model.species_in(self.language)
+        targets = tuple(
             Target(species.scientific_name, rule.min_confidence, rule.threshold)
-            for species, rule in self.rules(model.species).items()
-        ]
+            for species, rule in self.rules(model).items()
+        )
+        return Scope(targets or None, self.location, language=self.language)
 
 
 def load_config(path: Path) -> Config:

@@ -5,12 +5,14 @@ import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
+from birdwatchd.detection.scope import Scope
 from birdwatchd.errors import UsageError
 from birdwatchd.models.model import Model, load_model
-from birdwatchd.models.species import Species, Target
+from birdwatchd.models.species import Species
 from birdwatchd.station.config.schema import Config, TargetRule, load_config
 
 DISK_FAULTS = (errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.EIO)
@@ -19,18 +21,33 @@ DISK_FAULTS = (errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.EIO)
 class Settings(NamedTuple):
     config: Config
     model: Model
-    rules: dict[Species, TargetRule]
-    targets: list[Target] | None
+    rules: dict[str, TargetRule]  # of the targets, by scientific name
+    scope: Scope  # for any week
+
+    @property
+    def species(self) -> list[Species]:
+        """Those that the station may report in some week."""
+        named, scope = self.model.species_in(self.scope.language), self.scope
+        if scope.targets:
+            return [named[row] for row in scope.target_rows(self.model)]
+        return list(compress(named, scope.shares(self.model)))
 
 
 class StateInUseError(UsageError):
     pass
 
 
-def load_settings(path: Path) -> Settings:
-    """Raises UsageError."""
+def load_settings(path: Path, previous: Settings | None = None, *, anywhere: bool = False) -> Settings:
+    """Raises UsageError. A model that `previous` has is not held twice."""
     config = load_config(path)
     model = load_model(config.model)
+    if previous and (model.id, config.model) == (previous.model.id, previous.config.model):
+        model = previous.model
+    if model.birdnet and not (config.location or config.targets or anywhere):
+        raise UsageError(
+            f"{path}: this model knows the birds of the whole world, and would announce some from other "
+            "continents. Add `location`, with `latitude` and `longitude`, or list your `targets`."
+        )
     for source in config.sources:
         if source.file and not source.file.is_file():
             raise UsageError(f"{path}: source {source.name}: there is no file {source.file}")
@@ -39,7 +56,17 @@ def load_settings(path: Path) -> Settings:
 
         read_password(config.mqtt)
         tls_context(config.mqtt)
-    return Settings(config, model, config.rules(model.species), config.engine_targets(model))
+    rules = {species.scientific_name: rule for species, rule in config.rules(model).items()}
+    settings = Settings(config, model, rules, config.scope(model))
+    # All that is needed of the model's file is read now, so that the file may change under a running station.
+    settings.scope.shares(model)
+    if not settings.species:
+        raise UsageError(
+            f"{path}: none of the model's species occurs at that `location`. Try the BirdNET bundle."
+        )
+    if model.birdnet:
+        model.birdnet.load()
+    return settings
 
 
 def _open_folder(state_dir: Path) -> int | None:

@@ -5,19 +5,17 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import soxr
 from numpy.typing import NDArray
 
 from birdwatchd.audio.ring import Ring
+from birdwatchd.detection.intake import PIECE_S, Piece
+from birdwatchd.models.birdnet.look import BirdnetLook
 from birdwatchd.models.looks.spectrogram import WINDOW_SAMPLES
 from birdwatchd.models.model import Model
 from birdwatchd.tracks import RATE
 from birdwatchd.tracks.binding import Floats
 from birdwatchd.tracks.segments import NO_SEGMENTS, Segments
-from birdwatchd.tracks.tracker import Tracker
 
-RING_S = 20
-PIECE_S = 15  # of a long block at a time, so that the ring still holds the window of its first phrase
 # A phrase ends at a pause in the song, but no sooner than the one limit, and at the other in any case.
 PAUSE_MS, MIN_PHRASE_MS, MAX_PHRASE_MS = 200, 560, 1040
 TRACKER_LAG_MS = 8  # the tracker works in groups of frames
@@ -60,64 +58,29 @@ class PhraseScorer:
     `exact` turns off the shortcuts: every frame of every segment is scored, and every phrase gets a second look.
     """
 
-    def __init__(self, model: Model, rate: float, *, exact: bool = False) -> None:
-        self._rate, self._exact = rate, exact
-        self._resampler = None if rate == RATE else soxr.ResampleStream(rate, RATE, 1, quality="MQ")
-        self.ring = Ring(RING_S * RATE)
-        self._last_end_ms, self._last_look_ms = -MIN_PHRASE_MS, -REST_MS
-        self._unbroken_from = 0  # a look must not reach back across a gap, which may have lasted for hours
-        self.use(model)
-
-    def use(self, model: Model) -> None:
-        """Starts afresh with a model. Flush first."""
-        self._model, self._elements = model, model.elements
-        if self._exact:
+    def __init__(self, model: Model, *, exact: bool = False) -> None:
+        self._model, self._elements, self._exact = model, model.elements, exact
+        if exact:
             settings = msgspec.structs.replace(model.elements.settings, step=1)
             self._elements = msgspec.structs.replace(model.elements, settings=settings)
-        self._tracker, self._tracker_start = Tracker(model.tracker), self.ring.end
+        self._ring = Ring((PIECE_S + 1) * RATE + WINDOW_SAMPLES)
+        self._last_end_ms, self._last_look_ms = -MIN_PHRASE_MS, -REST_MS
         self._segments = NO_SEGMENTS  # some that have been scored, as neighbours, then those that wait
         self._scored = 0
         self._waiting = 0
-        self._first_ms = self._due_ms = (
-            0  # when the first of those that wait closed, and when their phrase ends
-        )
+        self._first_ms = self._due_ms = 0  # when the first that waits closed, and when its phrase ends
 
-    @property
-    def _origin_ms(self) -> int:
-        return self._tracker_start * 1000 // RATE
-
-    def process(self, samples: Floats) -> list[Phrase]:
-        phrases, piece = [], int(PIECE_S * self._rate)
-        for first in range(0, len(samples), piece):
-            block = np.asarray(samples[first : first + piece], np.float32)
-            phrases += self._advance(self._resampler.resample_chunk(block) if self._resampler else block)
-        return phrases
-
-    def flush(self) -> list[Phrase]:
-        phrases = []
-        if self._resampler:
-            phrases = self._advance(self._resampler.resample_chunk(np.empty(0, np.float32), last=True))
-            self._resampler.clear()
-        cuts = self._queue(self._tracker.flush())
-        if self._waiting:
-            cuts.append(self._cut(min(self._due_ms, self.ring.end * 1000 // RATE)))
-        phrases += self._score(cuts)
-        self._unbroken_from = self.ring.end
-        return phrases
-
-    def _advance(self, samples: Floats) -> list[Phrase]:
-        self.ring.write(samples)
-        cuts = self._queue(self._tracker.process(samples))
-        if self._waiting and self.ring.end * 1000 // RATE >= self._due_ms + TRACKER_LAG_MS:
-            cuts.append(self._cut(self._due_ms))
+    def process(self, piece: Piece) -> list[Phrase]:
+        self._ring.write(piece.samples)
+        cuts, now_ms = self._queue(piece.segments), self._ring.end * 1000 // RATE
+        if self._waiting and (piece.last or now_ms >= self._due_ms + TRACKER_LAG_MS):
+            cuts.append(self._cut(min(self._due_ms, now_ms)))
         return self._score(cuts)
 
     def _queue(self, closed: Segments) -> list[tuple[int, int]]:
         """Adds segments to those that wait. Returns the end and the size of each phrase that they complete."""
         if not len(closed):
             return []
-        closed.records["start"] += self._origin_ms
-        closed.records["closed"] += self._origin_ms
         self._segments, cuts = Segments.join([self._segments, closed]), []
         for time in closed.records["closed"].tolist():
             if self._waiting and time > self._due_ms:
@@ -173,4 +136,5 @@ class PhraseScorer:
         if self._model.look is None:
             return np.zeros(len(self._elements.repertoires), np.float32)
         self._last_look_ms, end = end_ms, end_ms * RATE // 1000
-        return self._model.look.scores(self.ring.read(max(end - WINDOW_SAMPLES, self._unbroken_from), end))
+        assert not isinstance(self._model.look, BirdnetLook)
+        return self._model.look.scores(self._ring.read(end - WINDOW_SAMPLES, end))

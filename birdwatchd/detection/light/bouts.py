@@ -1,19 +1,19 @@
 """Gathers evidence over a bout, and proposes the species that may be singing in it."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from birdwatchd.detection.phrases import Phrase
+from birdwatchd.detection.candidates import MAX_BOUT_MS
+from birdwatchd.detection.light.phrases import Phrase
 from birdwatchd.detection.scores import best_partition, log_softmax, t_norm
 from birdwatchd.models.elements.scoring import BACKGROUNDS
 from birdwatchd.models.model import Calibration
 from birdwatchd.tracks.binding import Floats
 
 MAX_PAUSE_MS = 4000  # a longer one ends the bout
-MAX_BOUT_MS = 20_000  # a chorus never pauses
 EVIDENCE_MS = 7000  # older evidence may be of another bird
 PAST_MS = 20_000  # what was heard fades so slowly, across bouts: a bird that sings again is likelier real
 MIN_SHARE = 0.1  # of the newest phrase, for a species to be worth judging
@@ -28,10 +28,9 @@ PRESENCE_DOUBT, LEAST_PAST = 0.003, 0.01  # keep the cues finite
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Singer:
     bird: int
     score: float  # the t-norm
-    margin: float  # over the better background
     cues: Floats  # in the order of CUES
     phrases: tuple[Phrase, ...]
     own: np.ndarray  # for each of their segments, whether it is this bird's
@@ -53,25 +52,23 @@ class Bouts:
     def __init__(self, calibration: Calibration) -> None:
         self._calibration = calibration
         self._recent: list[tuple[Phrase, Floats]] = []  # each with its fused segments
-        self._start_ms = self._last_ms = 0
+        self.start_ms = self._last_ms = 0
         self._past = np.zeros(1)  # each class's fading count of the phrases in which it was clear
-        self.reported: set[int] = set()  # birds that need no more candidates in this bout
 
-    def close(self) -> None:
-        """Forgets everything, as a gap may be of any length."""
-        self._recent, self._past = [], np.zeros(1)
+    def add(self, phrase: Phrase, wanted: Callable[[int, int], bool]) -> list[Singer]:
+        """The birds that have notes of their own in this phrase, and fit them better than the backgrounds do.
 
-    def add(self, phrase: Phrase, wanted: Collection[int]) -> list[Candidate]:
-        """The wanted birds that have notes of their own in this phrase."""
+        `wanted` is asked about each bird, with the start of the bout.
+        """
         if phrase.look is None:
             return []
         now = phrase.end_ms
         if (
             not self._recent
             or now - self._recent[-1][0].end_ms > MAX_PAUSE_MS
-            or now - self._start_ms > MAX_BOUT_MS
+            or now - self.start_ms > MAX_BOUT_MS
         ):
-            self._recent, self.reported, self._start_ms = [], set(), now
+            self._recent, self.start_ms = [], now
         fused = fuse(phrase, self._calibration)
         posteriors = np.exp(log_softmax(fused))
         claimed = phrase.weights @ posteriors
@@ -82,10 +79,10 @@ class Bouts:
         self._recent = [old for old in self._recent if now - old[0].end_ms < EVIDENCE_MS]
         self._recent.append((phrase, fused))
         likely = np.flatnonzero(claimed > MIN_SHARE * phrase.weights.sum()).tolist()
-        birds = [bird for bird in likely if bird in wanted and bird not in self.reported]
+        birds = [bird for bird in likely if wanted(bird, self.start_ms)]
         return self._judge(birds) if birds else []
 
-    def _judge(self, birds: list[int]) -> list[Candidate]:
+    def _judge(self, birds: list[int]) -> list[Singer]:
         phrases, fused_parts = zip(*self._recent, strict=True)
         fused, weights = np.concatenate(fused_parts), np.concatenate([s.weights for s in phrases])
         singer = best_partition(
@@ -96,7 +93,7 @@ class Bouts:
             min_length=MIN_SINGER_MS,
             shortlist=SHORTLIST,
         )
-        candidates, sizes = [], [len(s.weights) for s in phrases]
+        singers, sizes = [], [len(s.weights) for s in phrases]
         for bird in birds:
             own = singer == bird
             if not own[-sizes[-1] :].any():
@@ -109,6 +106,8 @@ class Bouts:
                 math.log((presence + PRESENCE_DOUBT) / (1 - presence + PRESENCE_DOUBT)),
                 math.log(self._past[bird] + LEAST_PAST),
             ]
-            score, margin = float(t_norm(scores)[bird]), float(scores[bird] - scores[-BACKGROUNDS:].max())
-            candidates.append(Candidate(bird, score, margin, np.array(cues, np.float32), phrases, own))
-        return candidates
+            if scores[bird] > scores[-BACKGROUNDS:].max():
+                singers.append(
+                    Singer(bird, float(t_norm(scores)[bird]), np.array(cues, np.float32), phrases, own)
+                )
+        return singers

@@ -1,0 +1,1 @@
+"""Recognition by BirdNET, which looks only where a trigger has heard something."""

@@ -1,0 +1,1 @@
+"""Recognition by the element model, with a small second look or none."""

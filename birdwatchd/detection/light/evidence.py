@@ -1,0 +1,34 @@
+"""The phrases of a whole recording, kept so that training can judge them under one calibration after another."""
+
+from dataclasses import dataclass
+
+from birdwatchd.detection.decider import Decider
+from birdwatchd.detection.intake import Intake
+from birdwatchd.detection.light.phrases import Phrase, PhraseScorer
+from birdwatchd.detection.light.recogniser import LightRecogniser, MeanPosterior
+from birdwatchd.detection.records import Detection
+from birdwatchd.detection.scope import EVERYWHERE
+from birdwatchd.models.model import Model
+from birdwatchd.tracks.binding import Floats
+
+
+def phrases_of(model: Model, rate: float, samples: Floats) -> list[Phrase]:
+    intake, scorer = Intake(rate, model.tracker), PhraseScorer(model)
+    intake.keeps_audio = False
+    phrases = [phrase for piece in intake.process(samples) for phrase in scorer.process(piece)]
+    return phrases + scorer.process(intake.flush())
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """What the engine makes of some phrases."""
+
+    detections: list[Detection]
+    scores: dict[str, float]
+
+
+def judge(model: Model, phrases: list[Phrase]) -> Judgement:
+    decider, ranking = Decider(model, EVERYWHERE), MeanPosterior(model)
+    detections = decider.decide(LightRecogniser(model, ranking).judge(phrases, decider.wants))
+    scores = ranking.scores()
+    return Judgement(detections, {} if scores is None else decider.named(scores))

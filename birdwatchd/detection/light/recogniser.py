@@ -1,0 +1,79 @@
+"""From phrases to candidates, and to a ranking of a whole recording."""
+
+import math
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+import numpy as np
+
+from birdwatchd.detection.candidates import NOTE_RANGE_DB, Candidate, Extent, Wanted, confidence_of, extent_of
+from birdwatchd.detection.intake import Piece
+from birdwatchd.detection.light.bouts import Bouts, Singer, fuse
+from birdwatchd.detection.light.phrases import Phrase, PhraseScorer
+from birdwatchd.detection.scores import log_softmax
+from birdwatchd.models.model import Model
+from birdwatchd.tracks.binding import Floats
+from birdwatchd.tracks.segments import SEGMENT
+
+# The second look speaks for every segment of a phrase. This keeps noise and other singers out of the notes.
+MIN_NOTE_POSTERIOR = math.log(0.05)
+LOUDNESS_DB = 30  # a segment so much louder counts ten times: the subject of a recording is the nearest bird
+PHRASE_FLOOR = 0.03  # the least that one phrase says for a class
+SHARPNESS = 2  # a recording says more than its average phrase, but far less than their sum
+BACKGROUND_PRIOR = 0.01  # whoever asks for a ranking expects a known bird
+
+
+class MeanPosterior:
+    """Log odds of each species against the others, from its mean log posterior: one scale for all files."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._total, self._weight = np.zeros(len(model.elements.repertoires)), 0.0
+
+    def add(self, phrase: Phrase) -> None:
+        if phrase.look is not None:
+            weights = phrase.weights * 10 ** (phrase.records["level_db"].astype(float) / LOUDNESS_DB)
+            posterior = np.exp(log_softmax(weights @ fuse(phrase, self._model.calibration) / weights.sum()))
+            self._total += weights.sum() * np.log(posterior + PHRASE_FLOOR)
+            self._weight += weights.sum()
+
+    def scores(self) -> Floats | None:
+        if not self._weight:
+            return None
+        scores, backgrounds = np.split(SHARPNESS * self._total / self._weight, [len(self._model.birds)])
+        others = np.exp(scores) @ (1 - np.eye(len(scores))) + np.exp(backgrounds).sum() * BACKGROUND_PRIOR
+        return (scores - np.log(others))[list(self._model.element_classes.values())]
+
+
+class LightRecogniser:
+    def __init__(self, model: Model, ranking: MeanPosterior | None = None, exact: bool = False) -> None:
+        self._model, self._ranking = model, ranking
+        self._scorer, self._bouts = PhraseScorer(model, exact=exact), Bouts(model.calibration)
+        self._rows = {bird: row for row, bird in model.element_classes.items()}
+
+    def listen_for(self, shares: Floats) -> None:
+        """Every class stays in the cohort, and none is weighed."""
+
+    def process(self, piece: Piece, wanted: Wanted) -> Iterator[Candidate]:
+        return self.judge(self._scorer.process(piece), wanted)
+
+    def judge(self, phrases: Iterable[Phrase], wanted: Wanted) -> Iterator[Candidate]:
+        calibration, rows = self._model.calibration, self._rows
+        for phrase in phrases:
+            if self._ranking:
+                self._ranking.add(phrase)
+            for one in self._bouts.add(phrase, lambda bird, bout: bird in rows and wanted(rows[bird], bout)):
+                confidence = confidence_of(
+                    float(one.cues @ calibration.cue_weights) + calibration.offsets[one.bird]
+                )
+                extent = partial(self._extent, one)
+                yield Candidate(rows[one.bird], self._bouts.start_ms, confidence, one.score, one.cues, extent)
+
+    def _extent(self, singer: Singer) -> Extent:
+        first, end = self._model.elements.first[singer.bird : singer.bird + 2]
+        records = np.concatenate([one.records for one in singer.phrases], dtype=SEGMENT)
+        fitting = np.concatenate([one.tracks[:, singer.bird] for one in singer.phrases]) > MIN_NOTE_POSTERIOR
+        own = singer.own & fitting if (singer.own & fitting).any() else singer.own
+        own = own & (records["level_db"] > records["level_db"][own].max() - NOTE_RANGE_DB)
+        elements = np.concatenate([one.elements[:, first:end] for one in singer.phrases])[own].argmax(1)
+        return extent_of(records[own], elements.tolist())
