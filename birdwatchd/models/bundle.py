@@ -1,6 +1,5 @@
 """The model bundle: a ZIP of JSON parts, which name their .npy arrays and .onnx graphs. Nothing is pickled."""
 
-import hashlib
 import io
 import os
 import zipfile
@@ -132,6 +131,8 @@ def _members(name: str, part: object) -> Iterator[tuple[str, bytes]]:
 
 
 def fingerprint(part: object) -> str:
+    import hashlib  # it brings OpenSSL, which listening has no need of
+
     digest = hashlib.sha256()
     for _, data in _members("part", part):
         digest.update(data)

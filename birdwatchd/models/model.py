@@ -18,8 +18,8 @@ from birdwatchd.tracks.binding import Floats
 from birdwatchd.tracks.tracker import TrackerSettings
 
 BUNDLED = Path(__file__).parents[1] / "data" / "songbirds.model"
-BIRDNET_MIN_CONFIDENCE = 0.7
-WORLD_SHARE = 0.1  # of every bird, if the place is unknown
+BIRDNET_MIN_CONFIDENCE = 0.75
+WORLD_SHARE = 0.03  # of every bird, if the place is unknown
 
 Look = NetworkLook | GmmUbmLook | BirdnetLook | None
 

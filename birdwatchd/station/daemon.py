@@ -2,7 +2,6 @@
 engine starves the watchdog and nothing else can.
 """
 
-import ctypes
 import gc
 import logging
 import os
@@ -26,6 +25,7 @@ from birdwatchd.detection.records import Detection, format_time
 from birdwatchd.detection.scope import Scope
 from birdwatchd.detection.voice import holds_voice
 from birdwatchd.errors import BirdwatchError, UsageError
+from birdwatchd.heap import trim_heap
 from birdwatchd.models.model import Model
 from birdwatchd.models.species import Species
 from birdwatchd.place import week_of
@@ -49,8 +49,6 @@ DRAIN_S = 5.0
 MIN_LOAD_SPAN_S = 1.0
 LOWEST_BIRD_HZ = 60  # a clip keeps a bittern, and loses the rumble of wind
 SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-
-_trim_heap = ctypes.CDLL(None).malloc_trim  # gives back what a chorus or a reload has left free
 
 
 class Daemon:
@@ -121,7 +119,7 @@ class Daemon:
         if self._publisher and not self._publisher.is_alive():
             raise BirdwatchError("the MQTT thread has died; a restart will send what is waiting")
         self._notifier.ping()
-        _trim_heap(0)
+        trim_heap()  # of what a chorus or a reload has left free
         resting = not config.is_open(config.listen, datetime.now(UTC))
         scope = self._scope_now(self._settings)
         for monitor in self._monitors.values():

@@ -19,6 +19,7 @@ from birdwatchd.errors import InputError, UsageError
 from birdwatchd.models.model import Model, load_model
 
 BLOCK_S = 10
+BIRDNET_BLOCK_S = 2  # it scores no segments in batches, and has no memory to spare
 
 
 class Job(msgspec.Struct, frozen=True):
@@ -73,7 +74,7 @@ def _run(job: Job, model: Model, path: Path, on_progress: Callable[[float], None
 
     def blocks() -> Iterator[np.ndarray]:
         nonlocal samples
-        for block in audio.blocks(BLOCK_S):
+        for block in audio.blocks(BIRDNET_BLOCK_S if model.birdnet else BLOCK_S):
             yield block
             samples += len(block)
             if on_progress and audio.duration_s:

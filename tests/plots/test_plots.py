@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 
 from birdwatchd.audio.files import read_audio
 from birdwatchd.cli.main import main
+from birdwatchd.detection.scope import Scope
 from birdwatchd.models.elements.scoring import Element
 from birdwatchd.plots.excerpt import read_excerpt
 from birdwatchd.plots.recording import draw_recording
@@ -18,7 +19,7 @@ RATE = 48_000
 def test_an_excerpt_has_the_detections_of_analyze_and_their_notes_in_colour(shared, tmp_path):
     path, model = tmp_path / "late.wav", shared_model(None)
     soundfile.write(path, np.concatenate([np.zeros(70 * RATE), read_audio(shared / RECORDING, RATE)]), RATE)
-    excerpt = read_excerpt(path, model, None, 68, 88)
+    excerpt = read_excerpt(path, model, Scope(), 68, 88)
     assert excerpt.detections == [
         d for d in run_job(Job(None, model.id), str(path)).detections() if d.start_s < 88
     ]
@@ -34,7 +35,7 @@ def test_a_whistle_is_drawn_at_its_time_and_pitch(tmp_path):
     seconds = np.arange(3 * RATE) / RATE
     whistle = 0.3 * np.sin(2 * np.pi * 5000 * seconds) * (abs(seconds - 2.05) < 0.05)
     soundfile.write(tmp_path / "a.wav", whistle + np.random.default_rng(0).normal(0, 1e-3, 3 * RATE), RATE)
-    excerpt = read_excerpt(tmp_path / "a.wav", shared_model(None), None, 1, 60)
+    excerpt = read_excerpt(tmp_path / "a.wav", shared_model(None), Scope(), 1, 60)
     track = max(excerpt.tracks, key=lambda one: len(one.khz))
     assert (track.start_s, np.median(track.khz)) == pytest.approx((2, 5), abs=0.05)
     draw_recording(figure := Figure(), excerpt, "title")

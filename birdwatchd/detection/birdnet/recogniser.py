@@ -21,12 +21,14 @@ from birdwatchd.tracks.binding import Floats
 from birdwatchd.tracks.segments import NO_SEGMENTS, Segments
 
 # The log odds that a species is there, from its cues. `python benchmarks/field.py --fit` gives these.
-CUES = ("logit", "share", "rival", "elements", "earlier", "constant")
-CUE_WEIGHTS = np.array([0.98, 0.85, -0.13, 0.5, 0.4, 1.3], np.float32)
-SHORTLIST = 12  # species whose cues are worked out in full
-SHARPNESS = 0.25  # of the soft maximum over a window's columns: a short call is not averaged away
-MIN_CONFIDENCE = 0.02  # of a candidate
-POSSIBLE, SURE = 0.2, 0.85  # confidences between which more looks can change the answer
+CUES = ("logit", "share", "rival", "burst", "elements", "earlier", "constant")
+LOGIT, SHARE, RIVAL, BURST, ELEMENTS, EARLIER, CONSTANT = range(len(CUES))
+CUE_WEIGHTS = np.array([0.98, 0.86, -0.13, 1.0, 0.8, 1.0, 1.45], np.float32)
+SHORTLIST, LEAST_LOG_ODDS = 12, -4  # the species that become candidates, with all their cues
+# BirdNET averages a short call away. A burst is what a soft maximum over the columns of a window adds to that.
+SHARPNESS, MOST_BURST = 0.25, 1.5
+FUSED_FROM, FUSED_UNTIL = 0.1, 0.97  # confidences between which the element model is worth asking
+POSSIBLE, SURE = 0.3, 0.85  # confidences between which more looks can change the answer
 EARLIER_MS = 30_000  # the time in which an earlier look's evidence fades
 MAX_PAUSE_MS = 8000  # a longer one ends a species' bout; it is over the spacing of looks and their rests
 MIN_WINDOW_MS = 250
@@ -118,32 +120,35 @@ class BirdnetRecogniser:
     def _judge(self, window: Window) -> Iterator[Candidate]:
         (logits,) = self._look.logits([window.embeddings.mean(0)], self._rows)
         cues = np.zeros((len(logits), len(CUES)), np.float32)
-        cues[:, 0], cues[:, 1], cues[:, -1] = logits, self._log_shares, 1
-        listed = np.argsort(-(cues @ CUE_WEIGHTS), kind="stable")[:SHORTLIST]
-        species = self._rows[listed].tolist()
-        columns = self._look.logits(window.embeddings, self._rows[listed])
-        cues[listed, 0] = np.log(np.exp(SHARPNESS * columns).mean(0)) / SHARPNESS
-        cues[:, 2] = cues[listed, 0].max() - cues[:, 0]
+        cues[:, LOGIT], cues[:, SHARE], cues[:, RIVAL] = logits, self._log_shares, logits.max() - logits
+        cues[:, CONSTANT] = 1
         alone = cues @ CUE_WEIGHTS
-        for at, row in zip(listed.tolist(), species, strict=True):
-            if (confidence := confidence_of(alone[at])) >= MIN_CONFIDENCE:
-                cues[at, 3] = window.element_cue(row) if confidence >= POSSIBLE / 2 else 0
-                cues[at, 4] = self._follow(row, window.end_ms, confidence)
+        hopeful = np.flatnonzero(alone > LEAST_LOG_ODDS - MOST_BURST)
+        hopeful = hopeful[np.argsort(-alone[hopeful], kind="stable")[:SHORTLIST]]
+        columns = self._look.logits(window.embeddings, self._rows[hopeful]) - logits[hopeful]
+        cues[hopeful, BURST] = np.minimum(np.log(np.exp(SHARPNESS * columns).mean(0)) / SHARPNESS, MOST_BURST)
+        alone = cues @ CUE_WEIGHTS
+        listed = hopeful[alone[hopeful] > LEAST_LOG_ODDS].tolist()
+        for at in listed:
+            row, confidence = int(self._rows[at]), confidence_of(alone[at])
+            if FUSED_FROM <= confidence < FUSED_UNTIL:
+                cues[at, ELEMENTS] = window.element_cue(row)
+            cues[at, EARLIER] = self._follow(row, window.end_ms, confidence)
         log_odds = cues @ CUE_WEIGHTS
         if self._ranking:
             self._ranking.add(self._rows, log_odds)
-        scores = t_norm(cues[:, 0]) if len(cues) > 2 else np.zeros(len(cues))
-        for at, row, timing in zip(listed.tolist(), species, columns.T, strict=True):
-            if confidence_of(alone[at]) >= MIN_CONFIDENCE:
-                yield Candidate(
-                    species=row,
-                    bout=self._bouts[row].start_ms,
-                    confidence=confidence_of(log_odds[at]),
-                    score=float(scores[at]),
-                    cues=cues[at],
-                    extent=partial(window.extent, row, timing, self._pitches),
-                    birdnet_confidence=confidence_of(logits[at]),
-                )
+        scores = t_norm(logits) if listed and len(logits) > 2 else np.zeros(len(logits))
+        for at in listed:
+            row = int(self._rows[at])
+            yield Candidate(
+                species=row,
+                bout=self._bouts[row].start_ms,
+                confidence=confidence_of(log_odds[at]),
+                score=float(scores[at]),
+                cues=cues[at],
+                extent=partial(window.extent, row, self._pitches),
+                birdnet_confidence=confidence_of(logits[at]),
+            )
 
     def _follow(self, species: int, now_ms: int, confidence: float) -> float:
         """Adds a look to the species' bout, or begins one. Returns the cue of the looks before it."""

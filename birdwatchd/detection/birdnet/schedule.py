@@ -1,27 +1,33 @@
-"""Decides when BirdNET looks. A look costs as much as half a minute of listening, so each has to be worth it."""
+"""Decides when BirdNET looks. One look costs as much as twenty seconds of listening, so each must be worth it.
+
+Looks are saved up at a steady rate, which bounds the load. The fewer there are in hand, the more sound it takes
+to get one. And sound counts for less at a pitch at which the last looks told nothing new.
+"""
 
 import math
+from collections import deque
 from dataclasses import dataclass
 
 from birdwatchd.detection.birdnet.triggers import Sound
 
 WINDOW_MS = 3000
-MIN_WEIGHT = 0.3  # of the sounds within GATHER_MS, for a look
-GATHER_MS = 1500
 DELAY_MS = 1500  # from the first sound to the look, which then has a short call in its middle
 SPACING_MS = 3000  # between looks while the sound goes on
 DOUBT_SPACING_MS = 1000  # ...or while a bird is in doubt
-# Looks are saved up at one rate, which bounds the load. The less a look is worth, the more must be in hand.
-SAVING_MS, MOST_SAVED = 4500, 5
-FOR_NEW_SOUND, FOR_MORE_SOUND, FOR_DOUBT = 1, 2, 3
-PAUSE_MS = 1200  # after which a sound is new
 EDGE_MS = 300  # a sound so near the end of a window has not been seen well
-# After looks that told nothing new, the bands of their sounds rest: twice as long each time.
+
+SAVING_MS, MOST_SAVED = 6000, 10
+LEAST_PRICE = 0.5  # the weight of sound, within DELAY_MS, that gets a look when most are saved...
+PRICE_STEP = 1.7  # ...and how many times more it takes for each one less
+PAUSE_MS, NEW_FACTOR = 1200, 4  # sound that ends such a pause counts so many times
+SAVED_FOR_DOUBT = 8
+
 LOWEST_HZ, BANDS_PER_OCTAVE, BANDS = 80, 2, 15
-FIRST_REST_MS = 1000
-LONGEST_REST_MS, LONGEST_SONG_REST_MS = 30_000, 4000  # the second, if there was a bird that is known already
-FORGET_MS = 60_000  # a band without sounds for so long starts afresh
-WAKING_DB = 6  # a sound so much clearer than those that were looked at ends a rest
+# A band's sound counts half for each step of habit.
+NO_BIRD_HABIT, KNOWN_BIRD_HABIT, NEIGHBOUR_SHARE = 2.5, 0.5, 0.5
+MOST_KNOWN_HABIT = 2
+FADING_MS = 60_000  # for each step
+WAKING_DB = 6  # a sound so much clearer than those that were looked at counts in full
 
 
 @dataclass
@@ -33,76 +39,85 @@ class LookBudget:
     skipped: int = 0
 
 
-@dataclass
-class _Band:
-    futile: int = 0  # looks in a row
-    rests_until_ms: int = 0
-    snr_db: float = 0  # of the clearest sound in the last of them
-    last_ms: int = 0
-
-
 class Schedule:
     """Times are those of the audio. `exact` looks every second, at sound or none."""
 
     def __init__(self, exact: bool = False) -> None:
         self._exact = exact
-        self._bands = [_Band() for _ in range(BANDS)]
-        self._unseen: list[tuple[Sound, _Band]] = []
+        self._habit, self._habit_db = [0.0] * BANDS, [0.0] * BANDS  # at the last look
+        self._unseen: deque[tuple[Sound, int, float]] = deque()  # each with its band, and what it counts for
         self._weight = 0.0  # of those
-        self._last_ms = -SPACING_MS
+        self._last_ms = 0
         self._saved = float(MOST_SAVED)  # just after the last look
-        self._sound_ms = self._new_ms = 0  # the end of the last sound, and the start of the last new one
+        self._sound_ms = self._new_ms = (
+            0  # the end of the last sound, and the start of the last after a pause
+        )
         self.due_ms: int | None = WINDOW_MS  # the triggers take some seconds to learn the noise
 
+    def _saved_at(self, now_ms: int) -> float:
+        return min(self._saved + (now_ms - self._last_ms) / SAVING_MS, MOST_SAVED)
+
     def add(self, sound: Sound) -> None:
-        band = self._bands[min(max(int(math.log2(sound.hz / LOWEST_HZ) * BANDS_PER_OCTAVE), 0), BANDS - 1)]
-        if sound.known_ms - band.last_ms > FORGET_MS:
-            band.futile = 0
-        band.last_ms = sound.known_ms
-        resting = sound.start_ms < band.rests_until_ms and sound.snr_db < band.snr_db + WAKING_DB
-        if resting or sound.end_ms < self._last_ms - EDGE_MS:
+        now_ms = sound.known_ms
+        if sound.end_ms < self._last_ms - EDGE_MS:
             return
+        band = min(max(int(math.log2(sound.hz / LOWEST_HZ) * BANDS_PER_OCTAVE), 0), BANDS - 1)
+        habit = self._habit[band] - (now_ms - self._last_ms) / FADING_MS
+        usual = habit > 0 and sound.snr_db < self._habit_db[band] + WAKING_DB
+        weight = sound.weight * 0.5**habit if usual else sound.weight
         if sound.start_ms > self._sound_ms + PAUSE_MS:
             self._new_ms = sound.start_ms
         self._sound_ms = max(self._sound_ms, sound.end_ms)
-        self._unseen.append((sound, band))
-        self._weight += sound.weight
-        if self.due_ms is None:
-            while self._unseen[0][0].known_ms < sound.known_ms - GATHER_MS:
-                self._weight -= self._unseen.pop(0)[0].weight
-            if self._weight >= MIN_WEIGHT:
-                first_ms = self._unseen[0][0].start_ms
-                new = self._new_ms > max(self._last_ms - EDGE_MS, sound.known_ms - WINDOW_MS)
-                wait_ms = round(((FOR_NEW_SOUND if new else FOR_MORE_SOUND) - self._saved) * SAVING_MS)
-                earliest_ms = self._last_ms + max(wait_ms, DELAY_MS if new else SPACING_MS)
-                if earliest_ms < first_ms + WINDOW_MS - EDGE_MS or wait_ms <= SPACING_MS:
-                    self.due_ms = max(first_ms + DELAY_MS, earliest_ms, sound.known_ms)
+        self._unseen.append((sound, band, weight))
+        self._weight += weight
+        if self.due_ms is not None:
+            return
+        while self._unseen[0][0].known_ms < now_ms - DELAY_MS:
+            self._weight -= self._unseen.popleft()[2]
+        new = self._new_ms > max(self._last_ms - EDGE_MS, now_ms - DELAY_MS)
+        saved = self._saved_at(now_ms)
+        price = max(
+            LEAST_PRICE * PRICE_STEP ** (MOST_SAVED - saved) / (NEW_FACTOR if new else 1), LEAST_PRICE
+        )
+        if saved >= 1 and self._weight >= price:
+            earliest_ms = self._last_ms + (DELAY_MS if new else SPACING_MS)
+            self.due_ms = max(self._unseen[0][0].start_ms + DELAY_MS, earliest_ms, now_ms)
 
     def last_look_ms(self, end_ms: int) -> int | None:
         """When the audio ends, a look that is due comes at once."""
-        return end_ms if self.due_ms is not None and end_ms > max(self._last_ms + EDGE_MS, 0) else None
+        return end_ms if self.due_ms is not None and end_ms > self._last_ms + EDGE_MS else None
 
     @property
     def promise(self) -> float:
-        """Of the look that is due, from 0 to under 1: clear sounds in bands that have had news come first."""
-        weight = sum(sound.weight / (1 + band.futile) for sound, band in self._unseen)
-        return weight / (weight + 2)
+        """Of the look that is due, from 0 to under 1."""
+        return max(self._weight, 0) / (max(self._weight, 0) + 5)
 
-    def done(self, end_ms: int, *, news: bool, bird: bool, doubt: bool) -> None:
+    def done(self, end_ms: int, *, bird: bool, news: bool, doubt: bool) -> None:
         """`bird`: one may be there. `news`: it was not sure before. `doubt`: it still is not."""
-        clearest: dict[int, tuple[float, _Band]] = {}
-        for sound, band in self._unseen:
-            if id(band) not in clearest or sound.snr_db > clearest[id(band)][0]:
-                clearest[id(band)] = sound.snr_db, band
-        for snr_db, band in clearest.values():
-            band.futile = 0 if news else min(band.futile + 1, 16)
-            longest_ms = LONGEST_SONG_REST_MS if bird else LONGEST_REST_MS
-            rest_ms = min(FIRST_REST_MS * (2**band.futile - 2), longest_ms) if band.futile else 0
-            band.rests_until_ms, band.snr_db = end_ms + rest_ms, snr_db
-        self._saved = max(min(self._saved + (end_ms - self._last_ms) / SAVING_MS, MOST_SAVED) - 1, 0)
-        again = doubt and self._saved >= FOR_DOUBT
-        late = [sound for sound, _ in self._unseen if sound.end_ms >= end_ms - EDGE_MS]
-        self._unseen, self._weight, self._last_ms = [], 0, end_ms
-        self.due_ms = end_ms + DOUBT_SPACING_MS if again or self._exact else None
+        self._habituate(end_ms, bird, news)
+        self._saved = self._saved_at(end_ms) - 1
+        late = [sound for sound, _, _ in self._unseen if sound.end_ms >= end_ms - EDGE_MS]
+        self._unseen, self._weight, self._last_ms = deque(), 0, end_ms
+        again = self._exact or (doubt and self._saved >= SAVED_FOR_DOUBT)
+        self.due_ms = end_ms + DOUBT_SPACING_MS if again else None
         for sound in late:
             self.add(sound._replace(known_ms=end_ms))
+
+    def _habituate(self, end_ms: int, bird: bool, news: bool) -> None:
+        clearest: dict[int, float] = {}
+        for sound, band, _ in self._unseen:
+            clearest[band] = max(clearest.get(band, 0), sound.snr_db)
+        faded = (end_ms - self._last_ms) / FADING_MS
+        for band in range(BANDS):
+            habit = max(self._habit[band] - faded, 0)
+            near = [clearest[other] for other in (band - 1, band, band + 1) if other in clearest]
+            if band in clearest and news:
+                habit = 0
+            elif near and not news:
+                self._habit_db[band] = max(*near, self._habit_db[band] if habit else 0)
+                share = 1 if band in clearest else NEIGHBOUR_SHARE
+                if bird:
+                    habit = max(habit, min(habit + share * KNOWN_BIRD_HABIT, MOST_KNOWN_HABIT))
+                else:
+                    habit += share * NO_BIRD_HABIT
+            self._habit[band] = habit

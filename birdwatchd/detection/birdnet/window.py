@@ -75,8 +75,9 @@ class Window:
         claimed = weights @ posteriors[:, bird] + SLIGHT_WEIGHT * USUAL_POSTERIOR
         return max(float(np.log(claimed / (weights.sum() + SLIGHT_WEIGHT) / USUAL_POSTERIOR)), 0)
 
-    def extent(self, species: int, timing: Floats, pitches: dict[int, float]) -> Extent:
-        """`timing` is the species' logit in each column. `pitches` remembers what has been found out."""
+    def extent(self, species: int, pitches: dict[int, float]) -> Extent:
+        """`pitches` keeps the pitch at which each species has been found, which saves looking again."""
+        timing = self._look.logits(self.embeddings, np.array([species]))[:, 0]
         strong = np.flatnonzero(timing > timing.max() - COLUMN_RANGE)
         first, last = self.start_ms + (strong[[0, -1]] + 1.5) * COLUMN_S * 1000
         start_ms = max(round(first) - COLUMN_REACH_MS, self.start_ms)
@@ -145,9 +146,10 @@ class Window:
 
 
 def _background(bands: Floats) -> Floats:
-    """[bands, frames]: values from the quieter half of each band, in no order."""
-    picks = np.random.default_rng(0).integers(bands.shape[1] * 2 // 3, size=bands.shape)
-    return np.take_along_axis(np.sort(bands, axis=1), picks, axis=1)
+    """[bands, frames]: the quieter two thirds of each band, moved up to close the holes, and repeated."""
+    frames = bands.shape[1]
+    quiet = np.sort(np.argsort(bands, axis=1)[:, : frames * 2 // 3], axis=1)
+    return np.take_along_axis(bands, np.tile(quiet, 2)[:, :frames], axis=1)
 
 
 def _widest_gap(sounds: list[Sound]) -> int:

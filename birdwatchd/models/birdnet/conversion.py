@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from birdwatchd.errors import BirdwatchError
 from birdwatchd.models.birdnet.classes import ANIMAL, BIRD, calls_at_night, kind_of
-from birdwatchd.models.birdnet.look import BirdnetLook, Picture
+from birdwatchd.models.birdnet.look import FRAMES, BirdnetLook, Picture
 from birdwatchd.models.birdnet.ranges import RangeNetwork
 from birdwatchd.models.birdnet.source import BirdnetFiles
 from birdwatchd.models.birdnet.translation import LiteFile, translate
@@ -21,8 +21,9 @@ from birdwatchd.tracks.binding import Ints
 # The classifier is known by its checksum, so its operators can be named by their numbers.
 _PICTURES = ((2048, 278, 44, 47), (1024, 280, 85, 88))  # window, hop, the mel matrix, the power
 _SCALE, _OFFSET, _HEAD = 93, 94, 375
-_STAGES = (95, 238, 295, 333, 352, 371, 374)  # where only one tensor is alive
-ROWS_TOGETHER = 512
+# Where only one tensor is alive, and its width there.
+_STAGES = {95: FRAMES, 238: 16, 295: 16, 314: 8, 333: 8, 352: 8, 371: 8, 374: 6}
+ROWS_TOGETHER = 1024
 # The range model comes in FP32 and FP16. The first is known by its checksum, and both by their weights in FP16.
 _RANGES_SHA256 = {
     "33aea6d21cc887d2414e9596d2531a480a3e5f4770c22aa257f217fb757d4653",
@@ -105,7 +106,10 @@ def convert(files: BirdnetFiles, base: Model) -> Model:
         },
         ranges=ranges,
         pictures=_pictures(file),
-        trunk=[Attachment.of(translate(file, file.operators[first:end])) for first, end in pairwise(_STAGES)],
+        trunk=[
+            Attachment.of(translate(file, file.operators[first:end], _STAGES[first]))
+            for first, end in pairwise(_STAGES)
+        ],
         head=_in_runs(head),
         head_scale=scale[order],
         head_bias=bias[order],

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from birdwatchd.heap import trim_heap
 from birdwatchd.models.birdnet.ranges import RangeNetwork
 from birdwatchd.models.bundle import Attachment
 from birdwatchd.models.graph import open_session
@@ -69,14 +70,18 @@ class BirdnetLook(msgspec.Struct, frozen=True, dict=True, tag="birdnet"):
     names: dict[str, Attachment]  # by language: a line for each class
     ranges: RangeNetwork
     pictures: list[Picture]
-    trunk: list[Attachment]  # ONNX graphs that run in turn: loading one takes four times its size
+    trunk: list[Attachment]  # ONNX graphs that run in turn: loading one takes six times its size
     head: list[Attachment]  # [classes, EMBEDDING] of int16, in runs of rows
     head_scale: np.ndarray  # [classes]
     head_bias: np.ndarray
 
     @cached_property
     def _sessions(self) -> list[Any]:
-        return [open_session(stage.read()) for stage in self.trunk]
+        sessions: list[Any] = []
+        for stage in reversed(self.trunk):  # the largest first, while there is most room
+            sessions.insert(0, open_session(stage.read(), one_shape=True))
+            trim_heap()
+        return sessions
 
     @cached_property
     def _weights(self) -> np.ndarray:
@@ -101,7 +106,7 @@ class BirdnetLook(msgspec.Struct, frozen=True, dict=True, tag="birdnet"):
         return planes
 
     def embed(self, planes: Floats) -> Floats:
-        """[2, bands, frames] -> [columns, EMBEDDING], in the order of time. BirdNET takes their mean."""
+        """[2, bands, FRAMES] -> [columns, EMBEDDING], in the order of time. BirdNET takes their mean."""
         values = planes[None]
         for session in self._sessions:
             (values,) = session.run(None, {"x": values})

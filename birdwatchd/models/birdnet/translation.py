@@ -10,6 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 from birdwatchd.models.graph import Graph
 
 OPSET, IR_VERSION = 17, 8
+BLOCK = 16  # channels, in the widest vectors
 _DTYPES = {tflite.TensorType.FLOAT32: "<f4", tflite.TensorType.FLOAT16: "<f2", tflite.TensorType.INT32: "<i4"}
 _OPTIONS = {
     "ADD": tflite.AddOptions,
@@ -61,6 +62,11 @@ class LiteFile:
         return [one for one in self.operators if one.kind == kind]
 
 
+def _filled(array: np.ndarray, axis: int) -> np.ndarray:
+    """With zeros, to whole blocks of channels."""
+    return np.pad(array, [(0, -size % BLOCK * (at == axis)) for at, size in enumerate(array.shape)])
+
+
 class _Builder:
     """Pictures are NHWC in the file, and NCHW here."""
 
@@ -70,6 +76,7 @@ class _Builder:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self._padded: set[int] = set()
+        self._joined: set[int] = set()
 
     def _constant(self, value: np.ndarray) -> str:
         self.constants.append(numpy_helper.from_array(value, f"c{len(self.constants)}"))
@@ -87,6 +94,13 @@ class _Builder:
         source, weights, bias = one.inputs
         depthwise = one.kind == "DEPTHWISE_CONV_2D"
         kernel = self._file.constant(weights).transpose((3, 0, 1, 2) if depthwise else (0, 3, 1, 2))
+        biases = self._file.constant(bias)
+        if source == self._file.of_kind("CONV_2D")[0].inputs[0]:
+            # With 32 channels and not 24, the pools that follow stay in onnxruntime's blocked layout.
+            kernel, biases = _filled(kernel, 0), _filled(biases, 0)
+        elif source in self._joined:
+            pools = [_filled(half, 1) for half in np.split(kernel, 2, axis=1)]
+            kernel = np.concatenate(pools, axis=1)
         pads = [int(source in self._padded)] * 4
         if one.options.Padding() == tflite.Padding.SAME:
             # Only the first convolution has a stride with this, on 96 bands and an odd number of frames.
@@ -94,7 +108,7 @@ class _Builder:
             pads = [(height - 1) // 2, (width - 1) // 2, (height - 1) // 2, width // 2]
         return self._node(
             "Conv",
-            *(self.names[source], self._constant(kernel), self._constant(self._file.constant(bias))),
+            *(self.names[source], self._constant(kernel), self._constant(biases)),
             strides=[one.options.StrideH(), one.options.StrideW()],
             pads=pads,
             group=len(kernel) if depthwise else 1,
@@ -117,6 +131,7 @@ class _Builder:
                 name = self._node("Sigmoid", self.names[one.inputs[0]])
             case "CONCATENATION":
                 name = self._node("Concat", *map(self._operand, one.inputs), axis=1)
+                self._joined.add(one.output)
             case "MEAN":
                 name = self._node("GlobalAveragePool", self.names[one.inputs[0]])
             case "PAD":  # by one all round, which the next convolution does itself
@@ -131,13 +146,13 @@ class _Builder:
         self.names[one.output] = name
 
 
-def translate(file: LiteFile, operators: list[Operator]) -> Graph:
-    """A run of convolutional operators with one input, of any width, and one output."""
+def translate(file: LiteFile, operators: list[Operator], width: int) -> Graph:
+    """A run of convolutional operators with one input, of this width, and one output."""
     _, height, _, channels = file.shape(operators[0].inputs[0])
     builder = _Builder(file, operators[0].inputs[0])
     for one in operators:
         builder.add(one)
-    source = helper.make_tensor_value_info("x", TensorProto.FLOAT, [1, channels, height, "width"])
+    source = helper.make_tensor_value_info("x", TensorProto.FLOAT, [1, channels, height, width])
     result = helper.make_tensor_value_info(builder.names[operators[-1].output], TensorProto.FLOAT, None)
     graph = helper.make_graph(builder.nodes, "birdnet", [source], [result], builder.constants)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
