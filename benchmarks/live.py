@@ -51,9 +51,8 @@ def songs(corpus, total_s):
     with (corpus / "targets.csv").open(encoding="utf-8") as file:
         paths = [corpus / row["path"] for row in csv.DictReader(file)]
     chosen = np.random.default_rng(0).permutation(paths)[: total_s // (EXCERPT_S + PAUSE_S)]
-    return np.concatenate(
-        [np.pad(read_audio(path, RATE)[: EXCERPT_S * RATE], (0, PAUSE_S * RATE)) for path in chosen]
-    )
+    excerpts = (read_audio(path, RATE)[: EXCERPT_S * RATE] for path in chosen)
+    return np.concatenate([np.pad(one, (0, (EXCERPT_S + PAUSE_S) * RATE - len(one))) for one in excerpts])
 
 
 def measure_idle(station, pulse, idle_s):
@@ -113,6 +112,7 @@ def main():
     parser.add_argument("--idle-s", type=int, default=60)
     parser.add_argument("--song-s", type=int, default=240, help="0 leaves the delays out")
     parser.add_argument("--corpus", type=Path, default=ROOT.parent / "shared" / "corpus")
+    parser.add_argument("--model", type=Path, help="default: the bundled one")
     args = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -122,6 +122,8 @@ def main():
         station = stack.enter_context(Station(folder, broker.port))
         station.env = pulse.env
         station.configure(sources=[{"device": "pulse"}], health_interval_s=None)
+        if args.model:
+            station.configure(model=str(args.model.absolute()), location={"latitude": 46.5, "longitude": 6.0})
         print(f"Start-up to READY=1: {statistics.median(start_up_s(station) for _ in range(STARTS)):.2f} s")
         station.start()
         measure_idle(station, pulse, args.idle_s)

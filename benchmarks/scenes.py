@@ -13,6 +13,7 @@ from birdwatchd.evaluation.conditions import ready_to_mix
 RATE = nuisances.RATE
 DAY_S = 960  # the 96 field clips
 DAWN_CLIPS = slice(20, 44)  # 05:00 to 11:00
+NIGHT_CLIPS = [*range(88, 96), *range(19)]  # 22:00 to 04:30
 CRICKET_CLIP_S = 20
 
 
@@ -40,6 +41,12 @@ def _mixed(parts):
 
 def day(folder, seconds):
     return joined(_read(corpus.read(folder, "field")), seconds)
+
+
+def night(folder, seconds):
+    """With its owls, a Woodcock, cowbells and aircraft."""
+    clips = corpus.read(folder, "field")
+    return joined(_read(clips[number] for number in NIGHT_CLIPS), seconds)
 
 
 def song(folder, seconds, seed=0):
@@ -71,11 +78,21 @@ def everything(folder, seconds):
     return _mixed(scene(folder, seconds) for scene in (choruses, singers, crickets, rain))
 
 
+def medley(folder, seconds):
+    """The worst for BirdNET's looks: another near bird every two seconds, over everything else."""
+    birds = (samples[RATE : 3 * RATE] for samples in _read(_shuffled(corpus.read(folder, "other-birds"), 0)))
+    solos = joined((samples / (samples.std() + 1e-9) / 30 for samples in birds if len(samples)), seconds)
+    return solos + everything(folder, seconds) / 4
+
+
 def _labelled(folder, label, seconds):
     return joined(_read(one for one in corpus.read(folder, "non-bird") if one.label == label), seconds)
 
 
-SCENES = {scene.__name__: scene for scene in (day, song, choruses, singers, crickets, rain, everything)}
+SCENES = {
+    scene.__name__: scene
+    for scene in (day, night, song, choruses, singers, crickets, rain, everything, medley)
+}
 
 
 def wav(name, seconds, folder, work):

@@ -8,12 +8,20 @@ from birdwatchd.detection.birdnet.recogniser import BestLook, BirdnetRecogniser
 from birdwatchd.detection.birdnet.schedule import LookBudget
 from birdwatchd.detection.candidates import Candidate, Recogniser
 from birdwatchd.detection.decider import Decider
-from birdwatchd.detection.intake import Intake, Piece
+from birdwatchd.detection.intake import PIECE_S, Intake, Piece
 from birdwatchd.detection.light.recogniser import LightRecogniser, MeanPosterior
 from birdwatchd.detection.records import Detection
 from birdwatchd.detection.scope import EVERYWHERE, Scope
 from birdwatchd.models.model import Model
 from birdwatchd.tracks.binding import Floats
+
+RING_S = 20
+BIRDNET_PIECE_S, BIRDNET_RING_S = 2, 6  # the second holds a piece and a window, and a little more
+
+
+def piece_s(model: Model) -> int:
+    """The longest block that is of use. A light model scores many segments at once; BirdNET needs the memory."""
+    return BIRDNET_PIECE_S if model.birdnet else PIECE_S
 
 
 class Engine:
@@ -53,7 +61,7 @@ class Engine:
             self._begin()
         assert self._intake
         self._samples += len(samples)
-        self._intake.keeps_audio = self.keeps_audio or bool(self._model.birdnet)
+        self._intake.keep(RING_S if self.keeps_audio else BIRDNET_RING_S if self._model.birdnet else 0)
         return [one for piece in self._intake.process(samples) for one in self._decide(piece)]
 
     def flush(self) -> list[Detection]:
@@ -77,7 +85,7 @@ class Engine:
 
     def _begin(self) -> None:
         model, ranking, self._origin_s = self._model, self._ranking, self.position_s
-        self._intake = Intake(self._rate, model.tracker)
+        self._intake = Intake(self._rate, model.tracker, piece_s(model))
         if model.birdnet:
             assert not isinstance(ranking, MeanPosterior)
             self._recogniser = BirdnetRecogniser(model, self._intake, self.budget, ranking, self._exact)

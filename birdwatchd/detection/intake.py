@@ -13,7 +13,6 @@ from birdwatchd.tracks.binding import Floats
 from birdwatchd.tracks.segments import Segments
 from birdwatchd.tracks.tracker import Tracker, TrackerSettings
 
-RING_S = 20
 PIECE_S = 10  # of a long block at a time, so that a ring still holds the window of the piece's first look
 _NOTHING = np.empty(0, np.float32)
 
@@ -39,17 +38,21 @@ class Intake:
     only what is read is resampled.
     """
 
-    def __init__(self, rate: float, settings: TrackerSettings) -> None:
+    def __init__(self, rate: float, settings: TrackerSettings, piece_s: int = PIECE_S) -> None:
+        self._piece_s = piece_s
         self._rate, self._ring_rate = rate, min(rate, FULL_RATE)
         self._for_ring, self._for_tracker = (
             _Resampler(rate, self._ring_rate),
             _Resampler(self._ring_rate, RATE),
         )
-        self._ring, self._tracker = Ring(round(RING_S * self._ring_rate)), Tracker(settings)
-        self.keeps_audio = True  # the ring takes no memory until this has been true
+        self._ring, self._tracker = Ring(0), Tracker(settings)
+
+    def keep(self, seconds: float) -> None:
+        """Sets how much audio the ring holds from now on, which at first is none."""
+        self._ring.resize(round(seconds * self._ring_rate))
 
     def process(self, samples: Floats) -> Iterator[Piece]:
-        size = int(PIECE_S * self._rate)
+        size = int(self._piece_s * self._rate)
         for first in range(0, len(samples), size):
             yield self._take(np.asarray(samples[first : first + size], np.float32), last=False)
 
@@ -59,10 +62,7 @@ class Intake:
 
     def _take(self, samples: Floats, last: bool) -> Piece:
         kept = self._for_ring(samples, last)
-        if self.keeps_audio:
-            self._ring.write(kept)
-        else:
-            self._ring.skip(len(kept))
+        self._ring.write(kept)
         tracked = self._for_tracker(kept, last)
         return Piece(tracked, self._tracker.process(tracked))
 

@@ -8,7 +8,6 @@ import numpy as np
 import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 
-from birdwatchd.models.birdnet.classes import VOICE
 from birdwatchd.models.birdnet.look import RATE as FULL_RATE
 from birdwatchd.models.birdnet.look import WINDOW_SAMPLES, BirdnetLook
 from birdwatchd.models.model import Model
@@ -53,7 +52,7 @@ def _voice_logit(look: BirdnetLook, samples: Floats) -> float:
     spare = max(len(samples) - WINDOW_SAMPLES, 0)
     starts = np.linspace(0, spare, 1 - -spare // (WINDOW_SAMPLES * 2 // 3)).astype(int)
     windows = (look.embed(look.draw(samples[start : start + WINDOW_SAMPLES])).mean(0) for start in starts)
-    return float(look.logits(windows, np.array([look.classes.index(VOICE)])).max())
+    return float(look.logits(windows, look.voice).max())
 
 
 def holds_voice(model: Model, samples: Floats) -> bool:

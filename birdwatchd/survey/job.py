@@ -12,14 +12,11 @@ import numpy as np
 
 from birdwatchd.audio.files import open_audio
 from birdwatchd.audio.times import RecordingTime, recording_time
-from birdwatchd.detection.engine import Engine
+from birdwatchd.detection.engine import Engine, piece_s
 from birdwatchd.detection.records import Detection
 from birdwatchd.detection.scope import EVERYWHERE, Scope
 from birdwatchd.errors import InputError, UsageError
 from birdwatchd.models.model import Model, load_model
-
-BLOCK_S = 10
-BIRDNET_BLOCK_S = 2  # it scores no segments in batches, and has no memory to spare
 
 
 class Job(msgspec.Struct, frozen=True):
@@ -74,7 +71,7 @@ def _run(job: Job, model: Model, path: Path, on_progress: Callable[[float], None
 
     def blocks() -> Iterator[np.ndarray]:
         nonlocal samples
-        for block in audio.blocks(BIRDNET_BLOCK_S if model.birdnet else BLOCK_S):
+        for block in audio.blocks(piece_s(model)):
             yield block
             samples += len(block)
             if on_progress and audio.duration_s:

@@ -27,7 +27,7 @@ CUE_WEIGHTS = np.array([0.98, 0.86, -0.13, 1.0, 0.8, 1.0, 1.45], np.float32)
 SHORTLIST, LEAST_LOG_ODDS = 12, -4  # the species that become candidates, with all their cues
 # BirdNET averages a short call away. A burst is what a soft maximum over the columns of a window adds to that.
 SHARPNESS, MOST_BURST = 0.25, 1.5
-FUSED_FROM, FUSED_UNTIL = 0.1, 0.97  # confidences between which the element model is worth asking
+FUSED_FROM, FUSED_UNTIL = 0.2, 0.95  # confidences between which the element model is worth asking
 POSSIBLE, SURE = 0.3, 0.85  # confidences between which more looks can change the answer
 EARLIER_MS = 30_000  # the time in which an earlier look's evidence fades
 MAX_PAUSE_MS = 8000  # a longer one ends a species' bout; it is over the spacing of looks and their rests

@@ -15,9 +15,12 @@ from birdwatchd.models.model import Model
 from birdwatchd.tracks.binding import Floats, Ints
 from birdwatchd.tracks.segments import Segments
 
-MAX_SCORED = 24  # segments that the element model is asked about: the weightiest
+MAX_SCORED = 16  # segments that the element model is asked about: the weightiest
 SLIGHT_WEIGHT, USUAL_POSTERIOR = 1.0, 0.1  # a window with few notes says little for or against a species
-MIN_NOTE_POSTERIOR = 0.01
+MIN_NOTE_POSTERIOR, LEAST_KEPT = (
+    0.05,
+    0.3,
+)  # of the notes: BirdNET knows calls that the element model does not
 COLUMN_RANGE = 4  # logits under its best column, at which a species is taken to be silent
 COLUMN_REACH_MS = 560  # each side of a column's centre
 SPLIT_RATIO = 1.35  # sounds with such a gap between their pitches may be of two singers...
@@ -114,7 +117,7 @@ class Window:
             return extent_of(records[rows], [None] * len(rows))
         scores = self._score(rows)
         fitting: NDArray[Any] = evidence(model.best_of_each_class(scores), records[rows])[0][:, bird]
-        fitting = fitting >= min(np.log(MIN_NOTE_POSTERIOR), np.median(fitting))
+        fitting = fitting >= min(np.log(MIN_NOTE_POSTERIOR), np.quantile(fitting, 1 - LEAST_KEPT))
         elements = scores[fitting, model.first[bird] : model.first[bird + 1]].argmax(1)
         return extent_of(records[rows[fitting]], elements.tolist())
 

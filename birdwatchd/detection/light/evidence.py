@@ -14,7 +14,6 @@ from birdwatchd.tracks.binding import Floats
 
 def phrases_of(model: Model, rate: float, samples: Floats) -> list[Phrase]:
     intake, scorer = Intake(rate, model.tracker), PhraseScorer(model)
-    intake.keeps_audio = False
     phrases = [phrase for piece in intake.process(samples) for phrase in scorer.process(piece)]
     return phrases + scorer.process(intake.flush())
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from birdwatchd.errors import BirdwatchError
 from birdwatchd.models.birdnet.classes import ANIMAL, BIRD, calls_at_night, kind_of
-from birdwatchd.models.birdnet.look import FRAMES, BirdnetLook, Picture
+from birdwatchd.models.birdnet.look import FRAMES, HEAD_ROWS, BirdnetLook, Picture
 from birdwatchd.models.birdnet.ranges import RangeNetwork
 from birdwatchd.models.birdnet.source import BirdnetFiles
 from birdwatchd.models.birdnet.translation import LiteFile, translate
@@ -23,7 +23,6 @@ _PICTURES = ((2048, 278, 44, 47), (1024, 280, 85, 88))  # window, hop, the mel m
 _SCALE, _OFFSET, _HEAD = 93, 94, 375
 # Where only one tensor is alive, and its width there.
 _STAGES = {95: FRAMES, 238: 16, 295: 16, 314: 8, 333: 8, 352: 8, 371: 8, 374: 6}
-ROWS_TOGETHER = 1024
 # The range model comes in FP32 and FP16. The first is known by its checksum, and both by their weights in FP16.
 _RANGES_SHA256 = {
     "33aea6d21cc887d2414e9596d2531a480a3e5f4770c22aa257f217fb757d4653",
@@ -52,9 +51,7 @@ The element HMMs of {elements} species are from the birdwatchd model {base}, who
 
 
 def _in_runs(rows: np.ndarray) -> list[Attachment]:
-    return [
-        Attachment.of(rows[first : first + ROWS_TOGETHER]) for first in range(0, len(rows), ROWS_TOGETHER)
-    ]
+    return [Attachment.of(rows[first : first + HEAD_ROWS]) for first in range(0, len(rows), HEAD_ROWS)]
 
 
 def _ranges(files: BirdnetFiles, order: Ints) -> RangeNetwork:

@@ -1,5 +1,6 @@
 """BirdNET's network, from three seconds of audio to a logit for each class."""
 
+import mmap
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ import msgspec
 import numpy as np
 
 from birdwatchd.heap import trim_heap
+from birdwatchd.models.birdnet.classes import VOICE
 from birdwatchd.models.birdnet.ranges import RangeNetwork
 from birdwatchd.models.bundle import Attachment
 from birdwatchd.models.graph import open_session
@@ -18,6 +20,7 @@ WINDOW_SAMPLES = 3 * RATE
 FRAMES = 511
 COLUMN_S = 64 * 279 / RATE  # between the network's outputs; the first is centred 1.5 of these in
 EMBEDDING = 1024
+HEAD_ROWS = 512
 # More subtraction loses the birds of an echoing wood. Any at all under 1.2 kHz loses distant owls.
 SUBTRACTION = {"strength": 1.4, "least_gain": 0.4, "low_bins": 7, "low_gain": 0.5}
 
@@ -71,7 +74,7 @@ class BirdnetLook(msgspec.Struct, frozen=True, dict=True, tag="birdnet"):
     ranges: RangeNetwork
     pictures: list[Picture]
     trunk: list[Attachment]  # ONNX graphs that run in turn: loading one takes six times its size
-    head: list[Attachment]  # [classes, EMBEDDING] of int16, in runs of rows
+    head: list[Attachment]  # [classes, EMBEDDING] of int16, in runs of HEAD_ROWS
     head_scale: np.ndarray  # [classes]
     head_bias: np.ndarray
 
@@ -80,19 +83,33 @@ class BirdnetLook(msgspec.Struct, frozen=True, dict=True, tag="birdnet"):
         sessions: list[Any] = []
         for stage in reversed(self.trunk):  # the largest first, while there is most room
             sessions.insert(0, open_session(stage.read(), one_shape=True))
-            trim_heap()
+            if len(sessions) in (1, len(self.trunk)):
+                trim_heap()
         return sessions
 
     @cached_property
     def _weights(self) -> np.ndarray:
-        weights, first = np.empty((len(self.classes), EMBEDDING), np.int16), 0
-        for rows in (part.array() for part in self.head):
-            weights[first : (first := first + len(rows))] = rows
-        return weights
+        """Rows that are never filled take no memory, and a place needs a twentieth of them."""
+        pages = mmap.mmap(-1, len(self.classes) * EMBEDDING * 2, mmap.MAP_PRIVATE)
+        return np.frombuffer(pages, np.int16).reshape(-1, EMBEDDING)
 
-    def load(self) -> None:
-        """Reads the weights now, and not at the first look."""
-        _ = self._sessions, self._weights
+    @cached_property
+    def _filled(self) -> np.ndarray:
+        return np.zeros(len(self.classes), bool)
+
+    @cached_property
+    def voice(self) -> Ints:
+        """[1]: the class of human voices."""
+        return np.array([self.classes.index(VOICE)])
+
+    def load(self, classes: Ints) -> None:
+        """Reads what these classes need now, and not at the first look."""
+        _ = self._sessions
+        missing = classes[~self._filled[classes]]
+        for run in set((missing // HEAD_ROWS).tolist()):
+            rows = missing[missing // HEAD_ROWS == run]
+            self._weights[rows] = self.head[run].array()[rows % HEAD_ROWS]
+        self._filled[missing] = True
 
     def draw(self, samples: Floats) -> Floats:
         """Finite samples at RATE, repeated if there are fewer than WINDOW_SAMPLES -> [2, bands, FRAMES]."""
@@ -114,6 +131,7 @@ class BirdnetLook(msgspec.Struct, frozen=True, dict=True, tag="birdnet"):
 
     def logits(self, embeddings: Iterable[Floats], classes: Ints) -> Floats:
         """[count, EMBEDDING] -> [count, classes]."""
+        self.load(classes)
         weights, rows = ffi.from_buffer("int16_t[]", self._weights), longs(classes)
         vectors = [floats(embedding) for embedding in embeddings]
         products = np.empty((len(vectors), len(classes)), np.float32)

@@ -9,6 +9,8 @@ from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from birdwatchd.detection.scope import Scope
 from birdwatchd.errors import UsageError
 from birdwatchd.models.model import Model, load_model
@@ -59,13 +61,13 @@ def load_settings(path: Path, previous: Settings | None = None, *, anywhere: boo
     rules = {species.scientific_name: rule for species, rule in config.rules(model).items()}
     settings = Settings(config, model, rules, config.scope(model))
     # All that is needed of the model's file is read now, so that the file may change under a running station.
-    settings.scope.shares(model)
+    shares = settings.scope.shares(model)
     if not settings.species:
         raise UsageError(
             f"{path}: none of the model's species occurs at that `location`. Try the BirdNET bundle."
         )
     if model.birdnet:
-        model.birdnet.load()
+        model.birdnet.load(np.append(np.flatnonzero(shares), model.birdnet.voice))
     return settings
 
 
