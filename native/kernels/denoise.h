@@ -16,7 +16,7 @@ INLINE float median(const float *values, int count, int real_count) {
         const int32_t trial = found | 1 << bit;
         mask below = {0};
         for (int i = 0; i < count; i += LANES) below -= (mask)load(values + i) < trial;
-        if (sum_lanes(__builtin_convertvector(below, vec)) <= (float)(count - real_count / 2)) found = trial;
+        if (sum_lanes(__builtin_convertvector(below, vec)) < (float)(count - real_count / 2)) found = trial;
     }
     float value;
     memcpy(&value, &found, sizeof value);

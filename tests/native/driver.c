@@ -48,6 +48,16 @@ static void track(void) {
     free(out.features);
 }
 
+/* samples, in whole blocks. */
+static void onsets(void) {
+    const int blocks = (int)(size[0] / sizeof(float) / BW_ONSET_BLOCK);
+    bw_onset_detector *detector = bw_onsets_create();
+    bw_onset *found = calloc((size_t)blocks * BW_ONSETS_PER_BLOCK, sizeof *found);
+    give(found, (size_t)bw_onsets_process(detector, argument[0], blocks, found) * sizeof *found);
+    bw_onsets_destroy(detector);
+    free(found);
+}
+
 int main(int argc, char **argv) {
     int count = 0;
     for (; count < MAX_ARGUMENTS && fread(size + count, sizeof *size, 1, stdin); count++) {
@@ -57,6 +67,10 @@ int main(int argc, char **argv) {
     if (argc != 2 || !count) return 2;
     if (!strcmp(argv[1], "track")) {
         track();
+        return 0;
+    }
+    if (!strcmp(argv[1], "onsets")) {
+        onsets();
         return 0;
     }
     /* The others take their whole numbers first, and fill their last argument. */
@@ -72,6 +86,18 @@ int main(int argc, char **argv) {
         bw_hmms hmms = {.blocks = n[0], .states = n[1], .mixtures = n[2], .inputs = n[3],
                         .weights = argument[1], .transitions = argument[2]};
         bw_viterbi(&hmms, argument[3], argument[4], n[4], result);
+    } else if (!strcmp(argv[1], "denoise")) {
+        const float *gains = argument[1];
+        bw_subtraction how = {gains[0], gains[1], n[1], gains[2]};
+        float *scratch = malloc(bw_denoise_scratch(n[0]) * sizeof(float));
+        bw_denoise(&how, memcpy(result, argument[2], size[2]), n[0], scratch);
+        free(scratch);
+    } else if (!strcmp(argv[1], "mel_picture")) {
+        const float *shape = argument[4];
+        bw_picture layout = {n[0], n[1], n[2], n[3], argument[1], argument[2], argument[3], shape[0], shape[1], shape[2]};
+        bw_mel_picture(&layout, argument[5], n[4], result);
+    } else if (!strcmp(argv[1], "dot_rows")) {
+        bw_dot_rows(argument[1], n[0], argument[2], n[1], argument[3], result);
     } else if (!strcmp(argv[1], "align")) {
         bw_align(argument[1], argument[2], n[0], argument[3], n[1], result);
     } else {
