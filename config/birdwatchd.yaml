@@ -8,6 +8,15 @@
 
 state_dir: /var/lib/birdwatchd
 
+## A bundle from `birdwatchd model birdnet` or `birdwatchd train`. Without it, the bundled 30 songbirds.
+# model: birdnet.model
+## Only the birds that occur here are reported, and the targets. The location is never published.
+# location:
+#   latitude: 51.5
+#   longitude: -0.1
+## Of common names. The BirdNET bundle has many, such as de, fr and en_uk.
+# language: en
+
 sources:
   ## Part of the input's name, or a USB identity: `birdwatchd devices` lists them.
   - name: mic
@@ -15,7 +24,7 @@ sources:
   # - name: nestbox
   #   url: rtsp://camera.local/stream
 
-## Common or scientific names, from `birdwatchd species`. Without `targets`, all of them.
+## Common or scientific names, from `birdwatchd species`. Without `targets`, all that occur here.
 # targets:
 #   - European Robin
 #   - species: Turdus merula
@@ -38,15 +47,12 @@ cooldown_s: 15
 #   home_assistant: true
 #   birdnet_go: false
 
-## Outside these windows the microphones are closed. The location is never published.
+## Outside these windows the microphones are closed. Sunrise needs the location.
 # listen:
 #   - sunrise-1h to sunrise+4h
 #   - 18:00 to 22:00
-# location:
-#   latitude: 51.5
-#   longitude: -0.1
 
-## Keeps the sound of each detection, without the low pitches of speech.
+## Keeps the sound of each detection, unless somebody speaks in it.
 # clips:
 #   quota_mb: 500
 
