@@ -78,9 +78,8 @@ def speed(args, bundle, scratch):
     compileall.compile_dir(Path(birdwatchd.__file__).parent, quiet=1)  # as an install does
     classifier = scratch / "classifier.tflite"
     classifier.write_bytes(read_birdnet(str(args.birdnet), scratch).classifier)
-    print(
-        f"{args.seconds} s of audio each; whole-process medians of {args.runs} runs. In brackets, with 128-bit vectors.\n"
-    )
+    print(f"{args.seconds} s of audio each; whole-process medians of {args.runs} runs.")
+    print("In brackets, with 128-bit vectors.\n")
     table(
         ["Scene", "Plain BirdNET", "BirdNET bundle", "Times less CPU", "Light model", "Times less CPU"],
         (speed_row(name, args, bundle, classifier, args.work or scratch) for name in args.scenes),

@@ -17,11 +17,15 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+import soxr
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
 from birdwatchd.audio.files import read_audio  # noqa: E402
+from birdwatchd.models.model import load_model  # noqa: E402
+from birdwatchd.tracks import RATE as TRACKER_RATE  # noqa: E402
+from birdwatchd.tracks.tracker import TrackerSettings, find_segments  # noqa: E402
 from tests.station.rig import Broker, Pulse, Station, Subscriber, seconds  # noqa: E402
 
 RATE = 48_000
@@ -47,12 +51,18 @@ def start_up_s(station):
 
 
 def songs(corpus, total_s):
-    """The openings of recordings spread over the corpus, with pauses between them."""
+    """The openings of recordings spread over the corpus, each with a pause after it, and their species."""
     with (corpus / "targets.csv").open(encoding="utf-8") as file:
-        paths = [corpus / row["path"] for row in csv.DictReader(file)]
-    chosen = np.random.default_rng(0).permutation(paths)[: total_s // (EXCERPT_S + PAUSE_S)]
-    excerpts = (read_audio(path, RATE)[: EXCERPT_S * RATE] for path in chosen)
-    return np.concatenate([np.pad(one, (0, (EXCERPT_S + PAUSE_S) * RATE - len(one))) for one in excerpts])
+        rows = list(csv.DictReader(file))
+    for number in np.random.default_rng(0).permutation(len(rows))[: total_s // (EXCERPT_S + PAUSE_S)]:
+        samples = read_audio(corpus / rows[number]["path"], RATE)[: EXCERPT_S * RATE]
+        yield np.pad(samples, (0, (EXCERPT_S + PAUSE_S) * RATE - len(samples))), rows[number]["species"]
+
+
+def first_note_s(samples):
+    """Of the nearest singer: the first note within 15 dB of the loudest."""
+    notes = find_segments(soxr.resample(samples, RATE, TRACKER_RATE), TrackerSettings()).records
+    return notes["start"][notes["level_db"] > notes["level_db"].max() - 15].min() / 1000
 
 
 def measure_idle(station, pulse, idle_s):
@@ -96,8 +106,9 @@ def report_memory(station, when):
     print(f"{daemon + capture:.0f} MB as it is here (daemon {daemon:.0f}, capture {capture:.0f})")
 
 
-def measure_delay(station, pulse, subscriber, audio):
-    soundfile.write(station.folder / "songs.wav", audio, RATE)
+def measure_delay(station, pulse, subscriber, excerpts):
+    soundfile.write(station.folder / "songs.wav", np.concatenate([samples for samples, _ in excerpts]), RATE)
+    began = time.time()
     pulse.play(station.folder / "songs.wav").wait()
     arrivals = [one.time for one in subscriber.received if "/detection/" in one.topic]
     pairs = list(zip(arrivals, subscriber.detections(), strict=False))
@@ -105,6 +116,17 @@ def measure_delay(station, pulse, subscriber, audio):
     for key, name in (("end", "the end of the deciding note"), ("start", "the first note of the bout")):
         median, high = np.percentile([arrived - seconds(one[key]) for arrived, one in pairs], [50, 95])
         print(f"  from {name}: median {median:.2f} s, 95th percentile {high:.2f} s")
+    delays = []
+    for number, (samples, species) in enumerate(excerpts):
+        start = began + number * (EXCERPT_S + PAUSE_S)
+        own = [
+            at
+            for at, one in pairs
+            if one["scientific_name"] == species and 0 < at - start < EXCERPT_S + PAUSE_S
+        ]
+        delays += [at - start - first_note_s(samples) for at in own[:1]]
+    print(f"  from the first note of the recording: median {np.median(delays):.2f} s, ", end="")
+    print(f"in the {len(delays)} of {len(excerpts)} whose bird is named")
 
 
 def main():
@@ -124,12 +146,13 @@ def main():
         station.configure(sources=[{"device": "pulse"}], health_interval_s=None)
         if args.model:
             station.configure(model=str(args.model.absolute()), location={"latitude": 46.5, "longitude": 6.0})
+            station.configure(targets=[one.scientific_name for one in load_model().species])
         print(f"Start-up to READY=1: {statistics.median(start_up_s(station) for _ in range(STARTS)):.2f} s")
         station.start()
         measure_idle(station, pulse, args.idle_s)
         report_memory(station, "when idle")
         if args.song_s:
-            measure_delay(station, pulse, subscriber, songs(args.corpus, args.song_s))
+            measure_delay(station, pulse, subscriber, list(songs(args.corpus, args.song_s)))
             report_memory(station, "after song")
         station.stop()
 

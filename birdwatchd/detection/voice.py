@@ -18,9 +18,13 @@ PITCHES_HZ = np.geomspace(75, 360, 110)
 HARMONICS, TOP_HZ = 8, 1500
 IGNORED = 2  # of the clearest harmonics: an owl or a dove has as many
 MOST_DB = 12  # that one harmonic counts for
+RANGE_DB = 20  # under a frame's strongest peak, where harmonics stop counting
 SYLLABLE = 5  # frames over which the pitch glides
 VOICED_FRAMES = 8  # the best so many decide
 MIN_VOICING = 9
+LIGHT_VOICING = (
+    6  # a light model has no second opinion, and reports no crows or ducks, which come near a voice
+)
 MIN_LOGIT = -3  # of BirdNET's class for voices
 HINT_LOGIT, HINT_VOICING = -5.5, 4.5  # less of each is enough if both are there
 
@@ -32,6 +36,8 @@ def voicing(samples: Floats) -> float:
     power = abs(np.fft.rfft(frames, FFT)).T ** 2
     # What is steady, such as an engine's harmonics, is no voice.
     floor = 3 * np.quantile(power, 0.4, axis=1, keepdims=True) + 1e-6 * power.max() + 1e-30
+    # An owl's harmonics are far under its fundamental, and those of a voice are not.
+    floor = floor + 10 ** (-RANGE_DB / 10) * np.maximum(power - 3 * floor, 0).max(0)
     level = 10 * np.log10(1 + power / floor)
     total = np.zeros((HARMONICS, len(PITCHES_HZ), len(frames)), np.float32)
     for number, heights in enumerate(total, 1):
@@ -59,6 +65,8 @@ def holds_voice(model: Model, samples: Floats) -> bool:
     """Mono at FULL_RATE. In doubt it says yes."""
     samples = np.nan_to_num(samples, posinf=0, neginf=0)
     voiced = voicing(samples)
-    if voiced >= MIN_VOICING or not model.birdnet:
-        return voiced >= MIN_VOICING
+    if not model.birdnet:
+        return voiced >= LIGHT_VOICING
+    if voiced >= MIN_VOICING:
+        return True
     return _voice_logit(model.birdnet, samples) >= (HINT_LOGIT if voiced >= HINT_VOICING else MIN_LOGIT)

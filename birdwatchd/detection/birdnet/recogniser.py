@@ -20,15 +20,16 @@ from birdwatchd.models.model import Model
 from birdwatchd.tracks.binding import Floats
 from birdwatchd.tracks.segments import NO_SEGMENTS, Segments
 
-# The log odds that a species is there, from its cues. `python benchmarks/field.py --fit` gives these.
+# The log odds that a species is there, from its cues. `python benchmarks/field.py --fit` fits them.
 CUES = ("logit", "share", "rival", "burst", "elements", "earlier", "constant")
 LOGIT, SHARE, RIVAL, BURST, ELEMENTS, EARLIER, CONSTANT = range(len(CUES))
-CUE_WEIGHTS = np.array([0.98, 0.86, -0.13, 1.0, 0.8, 1.0, 1.45], np.float32)
+CUE_WEIGHTS = np.array([0.88, 0.83, -0.21, 0.91, 0.41, 1.08, 1.5], np.float32)
 SHORTLIST, LEAST_LOG_ODDS = 12, -4  # the species that become candidates, with all their cues
 # BirdNET averages a short call away. A burst is what a soft maximum over the columns of a window adds to that.
 SHARPNESS, MOST_BURST = 0.25, 1.5
 FUSED_FROM, FUSED_UNTIL = 0.2, 0.95  # confidences between which the element model is worth asking
 POSSIBLE, SURE = 0.3, 0.85  # confidences between which more looks can change the answer
+NEWS_STEP, NEWS_MS = 0.03, 180_000  # a look is news if it beats a species' best, which fades in this time
 EARLIER_MS = 30_000  # the time in which an earlier look's evidence fades
 MAX_PAUSE_MS = 8000  # a longer one ends a species' bout; it is over the spacing of looks and their rests
 MIN_WINDOW_MS = 250
@@ -51,8 +52,9 @@ class BestLook:
 class _Bout:
     start_ms: int
     last_ms: int
-    confidence: float = 0  # its highest
-    earlier: float = 0  # a fading sum of what its looks gave, each alone
+    # The highest confidence of its species, in this bout or before it. Both fade.
+    best: float = 0
+    earlier: float = 0  # of each look alone
 
 
 class BirdnetRecogniser:
@@ -108,11 +110,12 @@ class BirdnetRecogniser:
         window = self._window(end_ms)
         news = bird = doubt = False
         for candidate in self._judge(window) if window else ():
-            bout = self._bouts[candidate.species]
-            possible = candidate.confidence >= POSSIBLE
-            bird, news = bird or possible, news or (possible and bout.confidence < SURE)
-            bout.confidence = max(bout.confidence, candidate.confidence)
-            doubt = doubt or (possible and bout.confidence < SURE)
+            bout, confidence = self._bouts[candidate.species], candidate.confidence
+            if confidence >= POSSIBLE:
+                fresh = bout.best < SURE and confidence > bout.best + NEWS_STEP
+                bout.best = max(bout.best, confidence)
+                bird, news = bird or bout.best >= SURE, news or fresh
+                doubt = doubt or (fresh and confidence < SURE)
             if wanted(candidate.species, candidate.bout):
                 yield candidate
         self._schedule.done(end_ms, news=news, bird=bird, doubt=doubt)
@@ -153,8 +156,10 @@ class BirdnetRecogniser:
     def _follow(self, species: int, now_ms: int, confidence: float) -> float:
         """Adds a look to the species' bout, or begins one. Returns the cue of the looks before it."""
         bout = self._bouts.get(species) or _Bout(now_ms, now_ms)
-        earlier = bout.earlier * math.exp((bout.last_ms - now_ms) / EARLIER_MS)
-        if now_ms - bout.last_ms > MAX_PAUSE_MS or now_ms - bout.start_ms > MAX_BOUT_MS:
-            bout = _Bout(now_ms, now_ms)
-        bout.last_ms, bout.earlier, self._bouts[species] = now_ms, earlier + confidence, bout
-        return min(earlier, 1)
+        pause_ms = now_ms - bout.last_ms
+        if pause_ms > MAX_PAUSE_MS or now_ms - bout.start_ms > MAX_BOUT_MS:
+            bout.start_ms = now_ms
+        earlier = bout.earlier * math.exp(-pause_ms / EARLIER_MS)
+        bout.best *= math.exp(-pause_ms / NEWS_MS)
+        bout.last_ms, bout.earlier, self._bouts[species] = now_ms, max(earlier, confidence), bout
+        return earlier

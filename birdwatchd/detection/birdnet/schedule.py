@@ -93,7 +93,7 @@ class Schedule:
         return max(self._weight, 0) / (max(self._weight, 0) + 5)
 
     def done(self, end_ms: int, *, bird: bool, news: bool, doubt: bool) -> None:
-        """`bird`: one may be there. `news`: it was not sure before. `doubt`: it still is not."""
+        """`bird`: one is surely there. `news`: one is likelier than it was. `doubt`: that one is not sure yet."""
         self._habituate(end_ms, bird, news)
         self._saved = self._saved_at(end_ms) - 1
         late = [sound for sound, _, _ in self._unseen if sound.end_ms >= end_ms - EDGE_MS]

@@ -25,6 +25,8 @@ COLUMN_RANGE = 4  # logits under its best column, at which a species is taken to
 COLUMN_REACH_MS = 560  # each side of a column's centre
 SPLIT_RATIO = 1.35  # sounds with such a gap between their pitches may be of two singers...
 MIN_SIDE = 0.12  # ...if each side has this share of the weight
+LOW_HZ, LOW_SIDE = 1300, 1.0  # ...or this weight, if the gap is where the tracker's band begins
+STRAY_SHARE = 0.04
 NEEDED_LOGITS = 2  # a species loses more than this when its own sounds are taken out
 
 
@@ -93,11 +95,12 @@ class Window:
         if not sounds:
             return Extent(start_ms, end_ms, 0, round(float(self._look.pictures[-1].hz.max())))
         sounds = self._own_pitch(species, sorted(sounds, key=lambda one: one.hz), pitches)
+        keys, sounds = {(one.start_ms, one.low_hz) for one in sounds}, _without_strays(sounds)
         starts, ends, lows, highs = zip(
             *((s.start_ms, s.end_ms, s.low_hz, s.high_hz) for s in sounds), strict=True
         )
         heard = Extent(max(min(starts), self.start_ms), max(ends), int(min(lows)), int(max(highs)))
-        noted = self._notes(species, {(one.start_ms, one.low_hz) for one in sounds})
+        noted = self._notes(species, keys)
         if noted is None:
             return heard
         # Harsh and low parts of the song have no notes.
@@ -160,6 +163,15 @@ def _widest_gap(sounds: list[Sound]) -> int:
     total, below, best, widest = sum(one.weight for one in sounds), 0.0, 0, SPLIT_RATIO
     for at, (lower, upper) in enumerate(pairwise(sounds), 1):
         below += lower.weight
-        if upper.hz > widest * lower.hz and MIN_SIDE * total <= below <= (1 - MIN_SIDE) * total:
+        # An owl under a chorus is a small share of the sound, and still a singer of its own.
+        least = min(MIN_SIDE * total, LOW_SIDE) if lower.hz < LOW_HZ < upper.hz else MIN_SIDE * total
+        if upper.hz > widest * lower.hz and least <= below <= total - least:
             best, widest = at, upper.hz / lower.hz
     return best
+
+
+def _without_strays(sounds: list[Sound]) -> list[Sound]:
+    """Of sounds in the order of their pitch, all but slight ones at either end."""
+    weights = np.cumsum([one.weight for one in sounds])
+    first, last = weights.searchsorted(np.array([STRAY_SHARE, 1 - STRAY_SHARE]) * weights[-1])
+    return sounds[first : last + 1]

@@ -9,6 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -95,7 +96,9 @@ def _files(root: File, source: str) -> dict[str, File]:
     waiting = [root]
     for one in waiting:
         if one.is_dir():
-            waiting += sorted((child for child in one.iterdir() if child.name[0] != "."), key=str)
+            waiting += sorted(
+                (child for child in one.iterdir() if child.name[0] != "."), key=attrgetter("name")
+            )
         else:
             found.setdefault(one.name.lower(), one)
         if len(waiting) > MAX_FILES:
