@@ -20,10 +20,11 @@ from birdwatchd.models.model import Model
 from birdwatchd.tracks.binding import Floats
 from birdwatchd.tracks.segments import NO_SEGMENTS, Segments
 
-# The log odds that a species is there, from its cues. `python benchmarks/field.py --fit` fits them.
+# The log odds that a species is there, from its cues, as `python benchmarks/field.py --fit` finds them on clips of
+# passive recorders. Those are too short to settle `elements` and `earlier`, which near recordings helped to choose.
 CUES = ("logit", "share", "rival", "burst", "elements", "earlier", "constant")
 LOGIT, SHARE, RIVAL, BURST, ELEMENTS, EARLIER, CONSTANT = range(len(CUES))
-CUE_WEIGHTS = np.array([0.88, 0.83, -0.21, 0.91, 0.41, 1.08, 1.5], np.float32)
+CUE_WEIGHTS = np.array([0.88, 0.83, -0.21, 0.91, 1.1, 1.08, 1.5], np.float32)
 SHORTLIST, LEAST_LOG_ODDS = 12, -4  # the species that become candidates, with all their cues
 # BirdNET averages a short call away. A burst is what a soft maximum over the columns of a window adds to that.
 SHARPNESS, MOST_BURST = 0.25, 1.5
@@ -52,9 +53,9 @@ class BestLook:
 class _Bout:
     start_ms: int
     last_ms: int
-    # The highest confidence of its species, in this bout or before it. Both fade.
-    best: float = 0
-    earlier: float = 0  # of each look alone
+    # Of its species, in this bout and before it. Both fade.
+    best: float = 0  # the highest confidence
+    earlier: float = 0  # the sum of what each look gave alone
 
 
 class BirdnetRecogniser:
@@ -161,5 +162,5 @@ class BirdnetRecogniser:
             bout.start_ms = now_ms
         earlier = bout.earlier * math.exp(-pause_ms / EARLIER_MS)
         bout.best *= math.exp(-pause_ms / NEWS_MS)
-        bout.last_ms, bout.earlier, self._bouts[species] = now_ms, max(earlier, confidence), bout
-        return earlier
+        bout.last_ms, bout.earlier, self._bouts[species] = now_ms, earlier + confidence, bout
+        return min(earlier, 1)
