@@ -16,6 +16,7 @@ from pathlib import Path
 
 import corpus
 import field
+import numpy as np
 import scenes
 from timing import BIRDWATCHD, cost, median
 
@@ -43,9 +44,19 @@ def accuracy(args, bundle):
         for name in ("field", "other-birds", "non-bird")
         for one in corpus.read(args.corpus, name, limit=args.limit or 40)
     ]
-    error = field.logit_error(plain, ours[0].model, (read_audio(one.path, field.RATE) for one in recordings))
-    print(
-        f"The converted network's logits are within {error:.4f} of LiteRT's, in {len(recordings)} windows.\n"
+    clips = (read_audio(one.path, field.RATE) for one in recordings)
+    errors = np.array(list(field.logit_errors(plain, ours[0].model, clips))).T
+    table(
+        [
+            f"Largest difference of a logit, in {len(recordings)} windows",
+            "Median",
+            "Worst",
+            "Windows over 0.01",
+        ],
+        (
+            [name, f"{np.median(row):.4f}", f"{row.max():.4f}", (row > 0.01).sum()]
+            for name, row in zip(("The converted network", "LiteRT itself, 3 dB louder"), errors, strict=True)
+        ),
     )
     rows = field.compare(plain, ours, args)
     table(

@@ -255,13 +255,16 @@ def compare(plain, systems, args):
     return rows
 
 
-def logit_error(plain, model, clips):
-    """The largest, over every class and a window of each clip."""
+def logit_errors(plain, model, clips):
+    """For a window of each clip, the largest difference over the classes: ours from LiteRT's, and LiteRT's own.
+
+    Its own is between the window and the same 3 dB louder, which it scales back, so that only rounding differs.
+    """
     order = [plain.classes.tolist().index(name) for name in model.birdnet.classes]
-    windows = (np.resize(samples, WINDOW_SAMPLES) for samples in clips)
-    return max(
-        abs(model.birdnet.plain_logits(window) - plain.logits(window)[order]).max() for window in windows
-    )
+    for window in (np.resize(samples, WINDOW_SAMPLES) for samples in clips):
+        theirs = plain.logits(window)
+        ours = model.birdnet.plain_logits(window)
+        yield abs(ours - theirs[order]).max(), abs(plain.logits(window * np.float32(1.41)) - theirs).max()
 
 
 if __name__ == "__main__":

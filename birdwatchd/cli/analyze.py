@@ -14,7 +14,7 @@ from birdwatchd.cli import batch
 from birdwatchd.cli.options import plural, probability
 from birdwatchd.detection.scope import Scope
 from birdwatchd.errors import UsageError
-from birdwatchd.models.species import Target, find_language
+from birdwatchd.models.species import DEFAULT_LANGUAGE, Target, find_language
 from birdwatchd.survey.formats import FORMATS, Analysis
 from birdwatchd.survey.inputs import Input, find_inputs
 from birdwatchd.survey.job import Job, Result, shared_model
@@ -72,11 +72,11 @@ def _job(args: argparse.Namespace) -> tuple[Job, str | None]:
     path = args.model or (config.model.absolute() if config and config.model else None)
     model = shared_model(path)
     scope = config.scope(model) if config else Scope()
-    language = args.language or scope.language
+    language = find_language(args.language or scope.language, model.languages)
     scope = replace(
         scope,
         location=args.location or scope.location,
-        language=language and find_language(language, model.languages),
+        language=None if language == DEFAULT_LANGUAGE else language,
         min_confidence=args.min_confidence,
     )
     if args.species:

@@ -64,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
     for failure in errors:
         log.error("left out: %s", failure)
     if model.birdnet:
-        met = {name for trial in trials for name in (trial.species, *trial.detected)}
+        met = {name for trial in trials for name in (trial.species, trial.best, *trial.detected)}
         names = {scientific: common for scientific, common in names.items() if scientific in met}
     metrics = measure(trials, list(names))
     if args.format == "json":

@@ -90,6 +90,8 @@ def _period(text: str, zone: tzinfo | None) -> tuple[datetime, datetime]:
 def _species(history: History, names: list[str]) -> tuple[str, ...]:
     stored = history.common_names()
     known = {slug(name): scientific for scientific, common in stored.items() for name in (scientific, common)}
+    if not set(map(slug, names)) <= set(known):  # the station's language may have changed
+        known |= {slug(common): scientific for scientific, common in history.all_names()}
     for name in names:
         if slug(name) not in known:
             heard = printable(", ".join(sorted(stored.values()))) or "nothing"
@@ -121,14 +123,14 @@ def _table(rows: Iterable[Row], zone: tzinfo | None) -> Iterator[str]:
 
 
 def _summary(rows: Iterable[Row], zone: tzinfo | None) -> Iterator[str]:
-    heard: dict[str, tuple[int, str, str]] = {}
+    heard: dict[str, tuple[int, str, str, str]] = {}
     for row in rows:
-        number, first, _ = heard.get(row["common_name"], (0, row["start"], ""))
-        heard[row["common_name"]] = number + 1, first, row["start"]
+        number, first, *_ = heard.get(row["scientific_name"], (0, row["start"], "", ""))
+        heard[row["scientific_name"]] = number + 1, first, row["start"], row["common_name"]
     layout = "{:<26} {:>10}  {:<25} {}\n".format
     if heard:
         yield layout("species", "detections", "first", "last")
-    for name, (number, first, last) in sorted(heard.items(), key=lambda item: -item[1][0]):
+    for number, first, last, name in sorted(heard.values(), key=lambda one: -one[0]):
         yield layout(printable(name), number, _local(first, zone), _local(last, zone))
 
 

@@ -11,6 +11,7 @@ from birdwatchd.detection.records import Note
 from birdwatchd.tracks.binding import Floats
 
 MAX_CONFIDENCE = 0.999  # no calibration set is large enough to promise more
+MAX_PAUSE_MS = 4000  # a longer one ends a bout
 MAX_BOUT_MS = 20_000  # a chorus never pauses
 NOTE_RANGE_DB = 22  # a segment so far under a bird's loudest is its echo, or another singer's
 

@@ -68,6 +68,12 @@ class History:
         query = f"SELECT scientific_name, common_name FROM detections WHERE seq IN ({newest})"
         return dict(self._db.execute(query, values).fetchall())
 
+    def all_names(self) -> list[tuple[str, str]]:
+        """Every pair of a scientific and a common name that is stored. It reads the whole table."""
+        return list(
+            map(tuple, self._db.execute("SELECT DISTINCT scientific_name, common_name FROM detections"))
+        )
+
     def activity(self, selection: Selection, zone: tzinfo | None) -> dict[str, list[int]]:
         """For each scientific name, the detections in each hour of the day, on the clock of `zone`."""
         where, values = _where(selection)

@@ -77,7 +77,7 @@ def test_identify_and_species_list_the_same_local_birds(run, wav):
 def test_a_results_folder_resumes_and_refuses_another_location(run, wav, tmp_path):
     call = "analyze", wav(THRUSH), "-o", tmp_path / "results", "--format", "raven", "--location"
     run(*call, "46.5,6")
-    assert "1 of 1 file already done" in run(*call, "46.5,6").err
+    assert "1 of 1 file already done" in run(*call, "46.5,6", "--language", "en").err
     assert "location" in run(*call, "40,-83", status=2).err
     assert "Song Thrush" in next((tmp_path / "results").glob("*.txt")).read_text()
 

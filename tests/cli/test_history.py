@@ -85,3 +85,12 @@ def test_what_a_cooldown_held_is_marked(history, tmp_path):
 
 def test_a_station_that_never_ran_is_reported(history):
     assert "no station has run" in history(status=2)
+
+
+def test_a_species_stays_one_when_the_stations_language_changes(history, tmp_path):
+    starts = map(datetime.fromisoformat, STARTS)
+    store_detections(
+        tmp_path, zip([ROBIN, Species(ROBIN.scientific_name, "Rotkehlchen")], starts, [0.9] * 2, strict=False)
+    )
+    assert [line.split()[:2] for line in history("--format", "summary")[1:]] == [["Rotkehlchen", "2"]]
+    assert len(history("--species", "European Robin", "--format", "jsonl")) == 2

@@ -6,6 +6,7 @@ import soxr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from birdwatchd.audio.files import read_audio
 from birdwatchd.detection.birdnet.recogniser import ELEMENTS
 from birdwatchd.detection.engine import Engine
 from birdwatchd.detection.scope import Scope
@@ -107,6 +108,33 @@ def test_a_bird_is_still_found_in_rain_that_the_triggers_have_got_used_to(birdne
     rain, thrush = np.resize(recording("ambientsounds_heavy-rain"), 135 * RATE), recording(THRUSH)
     rain[-len(thrush) :] += 4 * thrush * rain.std() / thrush.std()
     assert names(detect(birdnet, rain)) == {"Song Thrush"}
+
+
+def test_a_bird_that_is_not_listened_for_does_not_hide_the_next_one(birdnet, recording, shared):
+    cardinal = read_audio(shared / "corpus/targets/Cardinalis_cardinalis/XC140466.opus", RATE)
+    found = detect(birdnet, np.concatenate([np.resize(cardinal, 30 * RATE), np.tile(recording(THRUSH), 3)]))
+    assert min(one.start_s for one in found if one.species.common_name == "Song Thrush") < 30 + 20
+
+
+def test_a_loud_owl_is_found_just_after_a_song_that_has_used_the_looks_up(birdnet, recording):
+    owl = recording("Strix_uralensis")
+    samples = np.concatenate([np.tile(recording(THRUSH), 8), np.resize(owl[9 * RATE :], 3 * RATE), owl])
+    assert "Ural Owl" in names(detect(birdnet, samples, Scope(location=Location(60, 25))))
+
+
+def test_unbroken_song_is_reported_once_in_twenty_seconds_at_most(birdnet, recording):
+    engine, times = Engine(birdnet, RATE, Scope((Target("Song Thrush"),), JURA.location)), []
+    engine.on_candidate = lambda one, _: times.append(one.bout)
+    list(engine.run([np.tile(recording(THRUSH), 14)]))
+    assert np.diff(sorted(set(times))).min() > 20_000
+
+
+def test_skipped_looks_leave_the_station_as_keen_as_it_was(birdnet, recording):
+    engine, thrush = Engine(birdnet, RATE, JURA), recording(THRUSH)
+    engine.budget.least_promise = 1
+    assert engine.process(thrush) == []
+    engine.budget.least_promise = 0
+    assert names(engine.process(thrush[: 5 * RATE])) == {"Song Thrush"}
 
 
 def test_the_looks_have_a_limit_whatever_is_heard(birdnet, recording):

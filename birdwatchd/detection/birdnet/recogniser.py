@@ -11,7 +11,7 @@ import numpy as np
 from birdwatchd.detection.birdnet.schedule import WINDOW_MS, LookBudget, Schedule
 from birdwatchd.detection.birdnet.triggers import Sound, Triggers
 from birdwatchd.detection.birdnet.window import Window
-from birdwatchd.detection.candidates import MAX_BOUT_MS, Candidate, Wanted, confidence_of
+from birdwatchd.detection.candidates import MAX_BOUT_MS, MAX_PAUSE_MS, Candidate, Wanted, confidence_of
 from birdwatchd.detection.intake import Intake, Piece
 from birdwatchd.detection.scores import t_norm
 from birdwatchd.models.birdnet.look import without_noise
@@ -21,18 +21,20 @@ from birdwatchd.tracks.binding import Floats
 from birdwatchd.tracks.segments import NO_SEGMENTS, Segments
 
 # The log odds that a species is there, from its cues, as `python benchmarks/field.py --fit` finds them on clips of
-# passive recorders. Those are too short to settle `elements` and `earlier`, which near recordings helped to choose.
+# passive recorders. Those are too short to settle `elements` and `earlier`, which near recordings helped choose.
 CUES = ("logit", "share", "rival", "burst", "elements", "earlier", "constant")
 LOGIT, SHARE, RIVAL, BURST, ELEMENTS, EARLIER, CONSTANT = range(len(CUES))
-CUE_WEIGHTS = np.array([0.88, 0.83, -0.21, 0.91, 1.1, 1.08, 1.5], np.float32)
+CUE_WEIGHTS = np.array([0.88, 0.83, -0.21, 0.91, 1.1, 1.5, 1.5], np.float32)
 SHORTLIST, LEAST_LOG_ODDS = 12, -4  # the species that become candidates, with all their cues
 # BirdNET averages a short call away. A burst is what a soft maximum over the columns of a window adds to that.
 SHARPNESS, MOST_BURST = 0.25, 1.5
 FUSED_FROM, FUSED_UNTIL = 0.2, 0.95  # confidences between which the element model is worth asking
 POSSIBLE, SURE = 0.3, 0.85  # confidences between which more looks can change the answer
 NEWS_STEP, NEWS_MS = 0.03, 180_000  # a look is news if it beats a species' best, which fades in this time
-EARLIER_MS = 30_000  # the time in which an earlier look's evidence fades
-MAX_PAUSE_MS = 8000  # a longer one ends a species' bout; it is over the spacing of looks and their rests
+# The time in which an earlier look fades. If it is longer, a weak likeness that keeps coming, such as that of
+# waves to a swan, adds up to a bird.
+EARLIER_MS = 10_000
+LATELY_SURE = 0.75  # a bird whose best is still over this was surely heard within the last minute
 MIN_WINDOW_MS = 250
 
 
@@ -69,6 +71,7 @@ class BirdnetRecogniser:
         self._sounds: deque[Sound] = deque()
         self._segments = NO_SEGMENTS
         self._bouts: dict[int, _Bout] = {}
+        self._last_look_ms = self._silence_ms = 0  # the second is when the last long silence ended
         self._pitches: dict[int, float] = {}  # at which each species has been heard
 
     def listen_for(self, shares: Floats) -> None:
@@ -87,6 +90,8 @@ class BirdnetRecogniser:
             while schedule.due_ms is not None and schedule.due_ms < sound.known_ms:
                 yield from self._take_look(schedule.due_ms, wanted)
             schedule.add(sound)
+            if not self._sounds or sound.start_ms - self._sounds[-1].known_ms > MAX_PAUSE_MS:
+                self._silence_ms = sound.start_ms
             self._sounds.append(sound)
             while self._sounds[0].known_ms < sound.known_ms - WINDOW_MS:
                 self._sounds.popleft()
@@ -96,9 +101,6 @@ class BirdnetRecogniser:
             yield from self._take_look(end_ms, wanted)
 
     def _window(self, end_ms: int) -> Window | None:
-        if self._schedule.promise < self._budget.least_promise:
-            self._budget.skipped += 1
-            return None
         start_ms = max(end_ms - WINDOW_MS, 0)
         samples = self._intake.audio(start_ms / 1000, end_ms / 1000)
         if end_ms < MIN_WINDOW_MS or not len(self._rows) or not (samples := without_noise(samples)).any():
@@ -108,6 +110,10 @@ class BirdnetRecogniser:
         return Window(self._model, start_ms, end_ms, self._look.draw(samples), sounds, self._segments)
 
     def _take_look(self, end_ms: int, wanted: Wanted) -> Iterator[Candidate]:
+        if self._schedule.promise < self._budget.least_promise:
+            self._budget.skipped += 1
+            self._schedule.skip()
+            return
         window = self._window(end_ms)
         news = bird = doubt = False
         for candidate in self._judge(window) if window else ():
@@ -119,6 +125,7 @@ class BirdnetRecogniser:
                 doubt = doubt or (fresh and confidence < SURE)
             if wanted(candidate.species, candidate.bout):
                 yield candidate
+        self._last_look_ms = end_ms
         self._schedule.done(end_ms, news=news, bird=bird, doubt=doubt)
 
     def _judge(self, window: Window) -> Iterator[Candidate]:
@@ -158,9 +165,11 @@ class BirdnetRecogniser:
         """Adds a look to the species' bout, or begins one. Returns the cue of the looks before it."""
         bout = self._bouts.get(species) or _Bout(now_ms, now_ms)
         pause_ms = now_ms - bout.last_ms
-        if pause_ms > MAX_PAUSE_MS or now_ms - bout.start_ms > MAX_BOUT_MS:
+        # Looks may be far apart, so a bout ends only where the bird is known to have stopped.
+        missed = self._last_look_ms - bout.last_ms > MAX_PAUSE_MS
+        if missed or self._silence_ms > bout.last_ms or now_ms - bout.start_ms > MAX_BOUT_MS:
             bout.start_ms = now_ms
         earlier = bout.earlier * math.exp(-pause_ms / EARLIER_MS)
         bout.best *= math.exp(-pause_ms / NEWS_MS)
         bout.last_ms, bout.earlier, self._bouts[species] = now_ms, earlier + confidence, bout
-        return min(earlier, 1)
+        return min(max(earlier, bout.best if bout.best > LATELY_SURE else 0), 1)

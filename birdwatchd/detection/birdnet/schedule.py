@@ -25,8 +25,9 @@ SAVED_FOR_DOUBT = 8
 LOWEST_HZ, BANDS_PER_OCTAVE, BANDS = 80, 2, 15
 # A band's sound counts half for each step of habit.
 NO_BIRD_HABIT, KNOWN_BIRD_HABIT, NEIGHBOUR_SHARE = 2.5, 0.5, 0.5
-MOST_KNOWN_HABIT = 2
+MOST_HABIT, MOST_KNOWN_HABIT = 9, 2
 FADING_MS = 60_000  # for each step
+LONGEST_WAIT_MS, LASTING_WEIGHT = 20_000, 3  # after this, so much sound gets a look whatever the habit
 WAKING_DB = 6  # a sound so much clearer than those that were looked at counts in full
 
 
@@ -46,7 +47,7 @@ class Schedule:
         self._exact = exact
         self._habit, self._habit_db = [0.0] * BANDS, [0.0] * BANDS  # at the last look
         self._unseen: deque[tuple[Sound, int, float]] = deque()  # each with its band, and what it counts for
-        self._weight = 0.0  # of those
+        self._weight = self._whole_weight = 0.0  # of those: as they count, and without habit
         self._last_ms = 0
         self._saved = float(MOST_SAVED)  # just after the last look
         self._sound_ms = self._new_ms = (
@@ -69,17 +70,19 @@ class Schedule:
             self._new_ms = sound.start_ms
         self._sound_ms = max(self._sound_ms, sound.end_ms)
         self._unseen.append((sound, band, weight))
-        self._weight += weight
+        self._weight, self._whole_weight = self._weight + weight, self._whole_weight + sound.weight
         if self.due_ms is not None:
             return
         while self._unseen[0][0].known_ms < now_ms - DELAY_MS:
-            self._weight -= self._unseen.popleft()[2]
+            old, _, counted = self._unseen.popleft()
+            self._weight, self._whole_weight = self._weight - counted, self._whole_weight - old.weight
         new = self._new_ms > max(self._last_ms - EDGE_MS, now_ms - DELAY_MS)
         saved = self._saved_at(now_ms)
         price = max(
             LEAST_PRICE * PRICE_STEP ** (MOST_SAVED - saved) / (NEW_FACTOR if new else 1), LEAST_PRICE
         )
-        if saved >= 1 and self._weight >= price:
+        overdue = now_ms - self._last_ms > LONGEST_WAIT_MS and self._whole_weight >= LASTING_WEIGHT
+        if saved >= 1 and (self._weight >= price or overdue):
             earliest_ms = self._last_ms + (DELAY_MS if new else SPACING_MS)
             self.due_ms = max(self._unseen[0][0].start_ms + DELAY_MS, earliest_ms, now_ms)
 
@@ -92,12 +95,17 @@ class Schedule:
         """Of the look that is due, from 0 to under 1."""
         return max(self._weight, 0) / (max(self._weight, 0) + 5)
 
+    def skip(self) -> None:
+        """Gives up the look that is due. It has cost nothing, and taught nothing."""
+        self._unseen, self._weight, self._whole_weight, self.due_ms = deque(), 0, 0, None
+
     def done(self, end_ms: int, *, bird: bool, news: bool, doubt: bool) -> None:
         """`bird`: one is surely there. `news`: one is likelier than it was. `doubt`: that one is not sure yet."""
         self._habituate(end_ms, bird, news)
         self._saved = self._saved_at(end_ms) - 1
         late = [sound for sound, _, _ in self._unseen if sound.end_ms >= end_ms - EDGE_MS]
-        self._unseen, self._weight, self._last_ms = deque(), 0, end_ms
+        self.skip()
+        self._last_ms = end_ms
         again = self._exact or (doubt and self._saved >= SAVED_FOR_DOUBT)
         self.due_ms = end_ms + DOUBT_SPACING_MS if again else None
         for sound in late:
@@ -119,5 +127,5 @@ class Schedule:
                 if bird:
                     habit = max(habit, min(habit + share * KNOWN_BIRD_HABIT, MOST_KNOWN_HABIT))
                 else:
-                    habit += share * NO_BIRD_HABIT
+                    habit = min(habit + share * NO_BIRD_HABIT, MOST_HABIT)
             self._habit[band] = habit

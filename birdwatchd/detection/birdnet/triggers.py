@@ -16,6 +16,8 @@ SHORT_CLARITY, MAX_COMMON_DB = 7, 2
 RUMBLE_HZ, RUMBLE_RUN = 250, 6  # under this pitch only bitterns and grouse call, and they take their time
 NO_CLARITY, FULL_CLARITY, FULL_WEIGHT = 3.5, 8.5, 0.25  # of one onset, beside a segment's 1
 
+TRACKED_HZ, LOUD_DB, MOST_FOR_LOUD = 1300, 12, 10
+
 
 class Sound(NamedTuple):
     known_ms: int  # when its trigger knew of it
@@ -56,6 +58,8 @@ class Triggers:
             lasts = run >= (MIN_RUN if hz > RUMBLE_HZ else RUMBLE_RUN)
             if lasts or (clarity >= SHORT_CLARITY and common_db < MAX_COMMON_DB and hz > RUMBLE_HZ):
                 weight = FULL_WEIGHT * min((clarity - NO_CLARITY) / (FULL_CLARITY - NO_CLARITY), 1)
+                if hz < TRACKED_HZ and lasts:  # a loud hoot has no segments to speak for it
+                    weight *= min(max(snr_db / LOUD_DB, 1) ** 2, MOST_FOR_LOUD)
                 began = start - (run - 1) * STEP_MS * (run <= RUMBLE_RUN)
                 sounds.append(Sound(known, max(began, 0), start + STEP_MS, hz, low, high, snr_db, weight))
         sounds.sort()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from birdwatchd.detection.birdnet.triggers import Sound
+from birdwatchd.detection.birdnet.triggers import TRACKED_HZ, Sound
 from birdwatchd.detection.candidates import NOTE_RANGE_DB, Extent, extent_of
 from birdwatchd.detection.light.phrases import evidence, weigh
 from birdwatchd.models.birdnet.look import COLUMN_S
@@ -25,7 +25,7 @@ COLUMN_RANGE = 4  # logits under its best column, at which a species is taken to
 COLUMN_REACH_MS = 560  # each side of a column's centre
 SPLIT_RATIO = 1.35  # sounds with such a gap between their pitches may be of two singers...
 MIN_SIDE = 0.12  # ...if each side has this share of the weight
-LOW_HZ, LOW_SIDE = 1300, 1.0  # ...or this weight, if the gap is where the tracker's band begins
+LOW_SIDE = 1.0  # ...or this weight, if the gap is where the tracker's band begins
 STRAY_SHARE = 0.04
 NEEDED_LOGITS = 2  # a species loses more than this when its own sounds are taken out
 
@@ -164,7 +164,7 @@ def _widest_gap(sounds: list[Sound]) -> int:
     for at, (lower, upper) in enumerate(pairwise(sounds), 1):
         below += lower.weight
         # An owl under a chorus is a small share of the sound, and still a singer of its own.
-        least = min(MIN_SIDE * total, LOW_SIDE) if lower.hz < LOW_HZ < upper.hz else MIN_SIDE * total
+        least = min(MIN_SIDE * total, LOW_SIDE) if lower.hz < TRACKED_HZ < upper.hz else MIN_SIDE * total
         if upper.hz > widest * lower.hz and least <= below <= total - least:
             best, widest = at, upper.hz / lower.hz
     return best

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from birdwatchd.detection.candidates import MAX_BOUT_MS
+from birdwatchd.detection.candidates import MAX_BOUT_MS, MAX_PAUSE_MS
 from birdwatchd.detection.light.phrases import Phrase
 from birdwatchd.detection.scores import best_partition, log_softmax, t_norm
 from birdwatchd.models.elements.scoring import BACKGROUNDS
 from birdwatchd.models.model import Calibration
 from birdwatchd.tracks.binding import Floats
 
-MAX_PAUSE_MS = 4000  # a longer one ends the bout
 EVIDENCE_MS = 7000  # older evidence may be of another bird
 PAST_MS = 20_000  # what was heard fades so slowly, across bouts: a bird that sings again is likelier real
 MIN_SHARE = 0.1  # of the newest phrase, for a species to be worth judging
