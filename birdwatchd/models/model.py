@@ -19,7 +19,7 @@ from birdwatchd.tracks.tracker import TrackerSettings
 
 BUNDLED = Path(__file__).parents[1] / "data" / "songbirds.model"
 BIRDNET_MIN_CONFIDENCE = 0.75
-WORLD_SHARE = 0.045  # of every bird, if the place is unknown: as strict, then, as plain BirdNET at 0.7
+WORLD_SHARE = 0.047  # of every bird, if the place is unknown: as strict, then, as plain BirdNET at 0.7
 
 Look = NetworkLook | GmmUbmLook | BirdnetLook | None
 

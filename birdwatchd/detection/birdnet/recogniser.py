@@ -24,11 +24,11 @@ from birdwatchd.tracks.segments import NO_SEGMENTS, Segments
 # passive recorders. Those are too short to settle `elements` and `earlier`, which near recordings helped choose.
 CUES = ("logit", "share", "rival", "burst", "elements", "earlier", "constant")
 LOGIT, SHARE, RIVAL, BURST, ELEMENTS, EARLIER, CONSTANT = range(len(CUES))
-CUE_WEIGHTS = np.array([0.88, 0.83, -0.21, 0.91, 1.1, 1.5, 1.5], np.float32)
+CUE_WEIGHTS = np.array([0.88, 0.83, -0.21, 0.91, 1.1, 1.35, 1.5], np.float32)
 SHORTLIST, LEAST_LOG_ODDS = 12, -4  # the species that become candidates, with all their cues
 # BirdNET averages a short call away. A burst is what a soft maximum over the columns of a window adds to that.
 SHARPNESS, MOST_BURST = 0.25, 1.5
-FUSED_FROM, FUSED_UNTIL = 0.2, 0.95  # confidences between which the element model is worth asking
+FUSED_FROM, FUSED_UNTIL = 0.25, 0.92  # confidences between which the element model is worth asking
 POSSIBLE, SURE = 0.3, 0.85  # confidences between which more looks can change the answer
 NEWS_STEP, NEWS_MS = 0.03, 180_000  # a look is news if it beats a species' best, which fades in this time
 # The time in which an earlier look fades. If it is longer, a weak likeness that keeps coming, such as that of
@@ -142,9 +142,9 @@ class BirdnetRecogniser:
         listed = hopeful[alone[hopeful] > LEAST_LOG_ODDS].tolist()
         for at in listed:
             row, confidence = int(self._rows[at]), confidence_of(alone[at])
-            if FUSED_FROM <= confidence < FUSED_UNTIL:
-                cues[at, ELEMENTS] = window.element_cue(row)
             cues[at, EARLIER] = self._follow(row, window.end_ms, confidence)
+            if FUSED_FROM <= confidence_of(cues[at] @ CUE_WEIGHTS) < FUSED_UNTIL:
+                cues[at, ELEMENTS] = window.element_cue(row)
         log_odds = cues @ CUE_WEIGHTS
         if self._ranking:
             self._ranking.add(self._rows, log_odds)

@@ -103,6 +103,8 @@ class Window:
         noted = self._notes(species, keys)
         if noted is None:
             return heard
+        if species in self._model.element_classes:
+            return noted
         # Harsh and low parts of the song have no notes.
         low_hz = min(noted.low_hz, int(sounds[0].hz))
         high_hz = max(noted.high_hz, int(sounds[-1].hz))
@@ -126,18 +128,23 @@ class Window:
 
     def _own_pitch(self, species: int, sounds: list[Sound], pitches: dict[int, float]) -> list[Sound]:
         """Of sounds in the order of their pitch, those on the species' side of each wide gap."""
+        if species in self._model.element_classes:  # it sings in the tracker's band, and knows its own notes
+            return [one for one in sounds if one.hz >= TRACKED_HZ] or sounds
         while at := _widest_gap(sounds):
             split_hz = float(np.sqrt(sounds[at - 1].hz * sounds[at].hz))
             if species in pitches:
                 below = pitches[species] < split_hz
             else:
-                lower, upper = (self._logit(species, split_hz, keep_below) for keep_below in (True, False))
-                if abs(lower - upper) < NEEDED_LOGITS:
-                    return sounds
-                below = lower > upper
+                whole = self._look.logits([self.embeddings.mean(0)], np.array([species]))[0, 0]
+                # The lighter side goes first, as that mostly settles it: the species does not need it.
+                below = 2 * sum(one.weight for one in sounds[:at]) > sum(one.weight for one in sounds)
+                if self._logit(species, split_hz, below) < whole - NEEDED_LOGITS:
+                    below = not below
+                    if self._logit(species, split_hz, below) < whole - NEEDED_LOGITS:
+                        break
             sounds = sounds[:at] if below else sounds[at:]
-            if species not in pitches and not _widest_gap(sounds):
-                pitches[species] = sounds[len(sounds) // 2].hz
+        if self._probes:
+            pitches.setdefault(species, sounds[len(sounds) // 2].hz)
         return sounds
 
     def _logit(self, species: int, split_hz: float, keep_below: bool) -> float:
