@@ -140,7 +140,7 @@ def test_skipped_looks_leave_the_station_as_keen_as_it_was(birdnet, recording):
 def test_the_looks_have_a_limit_whatever_is_heard(birdnet, recording):
     engine = Engine(birdnet, RATE, JURA)
     list(engine.run([np.resize(recording("S4A03895_20190522_063000"), 180 * RATE)]))
-    assert 10 < engine.budget.looks <= 10 + 180 / 7
+    assert 10 < engine.budget.looks <= 10 + 180 / 7.5
 
 
 def test_a_bird_out_of_range_or_season_is_reported_only_as_a_target(birdnet, recording):

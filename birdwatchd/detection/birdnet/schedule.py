@@ -16,7 +16,7 @@ SPACING_MS = 3000  # between looks while the sound goes on
 DOUBT_SPACING_MS = 1000  # ...or while a bird is in doubt
 EDGE_MS = 300  # a sound so near the end of a window has not been seen well
 
-SAVING_MS, MOST_SAVED = 7000, 10
+SAVING_MS, MOST_SAVED = 7500, 10
 LEAST_PRICE = 0.5  # the weight of sound, within DELAY_MS, that gets a look when most are saved...
 PRICE_STEP = 1.7  # ...and how many times more it takes for each one less
 PAUSE_MS, NEW_FACTOR = 1200, 4  # sound that ends such a pause counts so many times
