@@ -130,3 +130,17 @@ def test_a_background_without_tonal_sound_gets_a_message(tmp_path, capsys):
     soundfile.write(tmp_path / "synthetic/wind.wav", np.zeros(RATE), RATE)
     assert train(tmp_path, "--extend", "--background", tmp_path / "synthetic") == 2
     assert "nothing to learn" in capsys.readouterr().err
+
+
+def test_a_location_leaves_the_birds_of_other_continents_unreported(tmp_path):
+    source = record(tmp_path / "new", ["Avis arcuata"], count=4)
+    assert train(tmp_path, source, "--extend", "--location", "-33.9,151.2") == 0
+    listed = {one.common_name for one in load_model(tmp_path / "out.model").species}
+    assert {"Avis arcuata", "Eurasian Blackbird", "House Sparrow"} <= listed
+    assert not {"European Robin", "Baltimore Oriole"} & listed
+
+
+def test_a_file_that_is_no_model_is_not_replaced(tmp_path):
+    (tmp_path / "out.model").write_text("path,species\n")
+    assert train(tmp_path, tmp_path, "--extend") == 2
+    assert (tmp_path / "out.model").read_text() == "path,species\n"
