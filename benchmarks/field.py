@@ -226,6 +226,7 @@ def compare(plain, systems, args):
         rows[name] = [kept(one[part], hits[part]) for one in (hits, *found)]
     rows["...with all clips joined into one recording"] = ["", *(kept(one, hits) for one in joined)]
     rows["...(clip, species) pairs found"] = [sum(map(len, one)) for one in (hits, *found)]
+    rows["...pairs found with all clips joined"] = ["", *(sum(map(len, one)) for one in joined)]
 
     for manifest in ("targets", "other-birds"):
         recordings = corpus.read(args.corpus, manifest, args.folds, args.limit)
