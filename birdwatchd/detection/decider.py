@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from birdwatchd.detection.candidates import Candidate
-from birdwatchd.detection.records import Detection
+from birdwatchd.detection.records import Alert
 from birdwatchd.detection.scope import Scope
 from birdwatchd.models.model import Model
 
@@ -12,6 +12,7 @@ class Decider:
     def __init__(self, model: Model, scope: Scope) -> None:
         self._model = model
         self.silent = False  # wants no candidates at all
+        self._count = 0
         self.start(0)
         self.set_scope(scope)
 
@@ -27,16 +28,18 @@ class Decider:
         self._reported: dict[int, int] = {}  # the last bout of each species
 
     def listens_for(self, species: int) -> bool:
-        return self.shares[species] > 0 if self._scope.targets is None else species in self._targets
+        everything = self._scope.targets is None or self._scope.others
+        return self.shares[species] > 0 if everything else species in self._targets
 
     def wants(self, species: int, bout: int) -> bool:
         return not self.silent and self.listens_for(species) and self._reported.get(species) != bout
 
-    def decide(self, candidates: Iterable[Candidate]) -> list[Detection]:
+    def decide(self, candidates: Iterable[Candidate]) -> list[Alert]:
         detections = []
         for one in candidates:
             if self.wants(one.species, one.bout) and self._passes(one):
                 self._reported[one.species] = one.bout
+                self._count += 1
                 detections.append(self.describe(one))
         return detections
 
@@ -48,9 +51,9 @@ class Decider:
             least = self._species[candidate.species].min_confidence if threshold is None else 0
         return candidate.confidence >= least and (threshold is None or round(candidate.score, 2) >= threshold)
 
-    def describe(self, candidate: Candidate) -> Detection:
+    def describe(self, candidate: Candidate) -> Alert:
         extent = candidate.extent()
-        return Detection(
+        return Alert(
             species=self._species[candidate.species],
             model=self._model.id,
             start_s=round(self._origin_s + extent.start_ms / 1000, 3),
@@ -61,6 +64,7 @@ class Decider:
             high_hz=extent.high_hz,
             notes=extent.notes,
             birdnet_confidence=candidate.birdnet_confidence,
+            number=self._count,
         )
 
     def named(self, scores: Iterable[float]) -> dict[str, float]:

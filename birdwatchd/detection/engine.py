@@ -10,7 +10,7 @@ from birdwatchd.detection.candidates import Candidate, Recogniser
 from birdwatchd.detection.decider import Decider
 from birdwatchd.detection.intake import PIECE_S, Intake, Piece
 from birdwatchd.detection.light.recogniser import LightRecogniser, MeanPosterior
-from birdwatchd.detection.records import Detection
+from birdwatchd.detection.records import Detection, Event
 from birdwatchd.detection.scope import EVERYWHERE, Scope
 from birdwatchd.models.model import Model
 from birdwatchd.tracks.binding import Floats
@@ -55,7 +55,7 @@ class Engine:
     def position_s(self) -> float:
         return self._samples / self._rate
 
-    def process(self, samples: Floats) -> list[Detection]:
+    def process(self, samples: Floats) -> list[Event]:
         """Takes mono samples at the engine's rate."""
         if self._recogniser is None:
             self._begin()
@@ -64,7 +64,7 @@ class Engine:
         self._intake.keep(RING_S if self.keeps_audio else BIRDNET_RING_S if self._model.birdnet else 0)
         return [one for piece in self._intake.process(samples) for one in self._decide(piece)]
 
-    def flush(self) -> list[Detection]:
+    def flush(self) -> list[Event]:
         """Ends the audio, or marks a gap in it. Nothing that came before counts for what may follow."""
         detections = self._decide(self._intake.flush()) if self._intake and self._recogniser else []
         self._recogniser = None
@@ -95,9 +95,9 @@ class Engine:
         self._recogniser.listen_for(self._decider.shares)
         self._decider.start(self._origin_s)
 
-    def _decide(self, piece: Piece) -> list[Detection]:
+    def _decide(self, piece: Piece) -> list[Event]:
         assert self._recogniser
-        decider, detections = self._decider, []
+        decider, detections = self._decider, list[Event]()
         if self.on_piece:
             self.on_piece(piece)
         wanted = (lambda species, _: decider.listens_for(species)) if self.on_candidate else decider.wants
@@ -107,7 +107,7 @@ class Engine:
             detections += decider.decide([candidate])
         return detections
 
-    def reconfigure(self, model: Model, scope: Scope) -> list[Detection]:
+    def reconfigure(self, model: Model, scope: Scope) -> list[Event]:
         """With the same model the bouts go on. Another one ends them, and their detections are returned."""
         if model is self._model:
             self._decider.set_scope(scope)

@@ -1,4 +1,4 @@
-"""A detection, and the JSON object that users receive for it."""
+"""What the engine tells of a bout, early and at its end, and the JSON objects that users receive for it."""
 
 import uuid
 from datetime import UTC, datetime, timedelta
@@ -19,6 +19,16 @@ class Note(msgspec.Struct, frozen=True):
     element: int | None  # within the species; 0 is its general model, and None that it has no such models
 
 
+class Song(msgspec.Struct, frozen=True):
+    """A run of a bird's sounds without a pause: a song, a call or a drum roll."""
+
+    offset_s: float  # from the start of the bout
+    duration_s: float
+    low_hz: int
+    high_hz: int
+    notes: int
+
+
 def format_time(moment: datetime) -> str:
     """UTC to the millisecond, as in 2027-04-12T04:31:07.412Z."""
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
@@ -37,6 +47,7 @@ class Detection(msgspec.Struct, frozen=True, omit_defaults=True, repr_omit_defau
     high_hz: int
     notes: tuple[Note, ...]
     birdnet_confidence: float | None = None  # the network's own figure, if the model is BirdNET
+    number: int = 0  # counts an engine's bouts: an Alert and its Bout have the same
 
     def payload(
         self,
@@ -46,8 +57,9 @@ class Detection(msgspec.Struct, frozen=True, omit_defaults=True, repr_omit_defau
         origin: datetime | None,
         clock_synced: bool | None,
         file: str | None = None,
+        id: str | None = None,
     ) -> dict[str, Any]:
-        """The published object, with a new id. `origin` is the time of second 0, if it is known."""
+        """The published object, by default with a new id. `origin` is the time of second 0, if it is known."""
 
         def stamp(seconds: float) -> str | None:
             return (
@@ -56,7 +68,7 @@ class Detection(msgspec.Struct, frozen=True, omit_defaults=True, repr_omit_defau
 
         place = {} if file is None else {"file": file, "start_s": self.start_s, "end_s": self.end_s}
         return {
-            "id": str(uuid.uuid4()),
+            "id": id or str(uuid.uuid4()),
             "station": station,
             "source": source,
             "model": self.model,
@@ -73,3 +85,22 @@ class Detection(msgspec.Struct, frozen=True, omit_defaults=True, repr_omit_defau
             "high_hz": self.high_hz,
             "elements": [msgspec.structs.asdict(note) for note in self.notes],
         }
+
+
+class Alert(Detection, frozen=True):
+    """A bout has passed its limit. This is the evidence at that moment."""
+
+    continued: bool = False  # the same unbroken singing as its species' last bout, which grew too long
+
+
+class Bout(Detection, frozen=True):
+    """A bout that passed has ended. This is all of it, with its highest confidence."""
+
+    songs: tuple[Song, ...] = ()
+    embedding: bytes = b""  # what the second look made of it, for learning from a verdict
+
+    def payload(self, **place: Any) -> dict[str, Any]:
+        return super().payload(**place) | {"songs": [msgspec.structs.asdict(song) for song in self.songs]}
+
+
+Event = Alert | Bout

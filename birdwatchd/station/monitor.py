@@ -14,7 +14,7 @@ from birdwatchd.audio.capture.timeline import Timeline
 from birdwatchd.audio.capture.wire import SourceError, uptime
 from birdwatchd.detection.birdnet.schedule import LookBudget
 from birdwatchd.detection.engine import Engine
-from birdwatchd.detection.records import Detection
+from birdwatchd.detection.records import Alert, Detection
 from birdwatchd.detection.scope import Scope
 from birdwatchd.models.model import Model
 from birdwatchd.station.alerts import AlertGate
@@ -168,7 +168,8 @@ class Monitor:
 
     def _report(self, detections: Iterable[Detection]) -> None:
         for detection in detections:
-            self._on_detection(self, detection)
+            if isinstance(detection, Alert):
+                self._on_detection(self, detection)
 
     def _gap(self) -> None:
         """Closes open tracks and bouts, while the timeline still holds for them."""

@@ -6,7 +6,7 @@ from birdwatchd.detection.decider import Decider
 from birdwatchd.detection.intake import Intake
 from birdwatchd.detection.light.phrases import Phrase, PhraseScorer
 from birdwatchd.detection.light.recogniser import LightRecogniser, MeanPosterior
-from birdwatchd.detection.records import Detection
+from birdwatchd.detection.records import Alert
 from birdwatchd.detection.scope import EVERYWHERE
 from birdwatchd.models.model import Model
 from birdwatchd.tracks.binding import Floats
@@ -22,7 +22,7 @@ def phrases_of(model: Model, rate: float, samples: Floats) -> list[Phrase]:
 class Judgement:
     """What the engine makes of some phrases."""
 
-    detections: list[Detection]
+    detections: list[Alert]
     scores: dict[str, float]
 
 
