@@ -3,7 +3,7 @@ from collections.abc import Callable
 from functools import partial
 
 from birdwatchd.errors import BirdwatchError
-from birdwatchd.station import checkup
+from birdwatchd.station.checkup import Caution, access, parts, sources
 from birdwatchd.station.config.schema import add_config_argument
 from birdwatchd.station.config.settings import load_settings
 
@@ -19,15 +19,17 @@ def run(args: argparse.Namespace) -> int:
         "configuration": lambda: (
             f"station {config.station}, {len(settings.species)} species, model {model.id}"
         ),
-        "state": partial(checkup.check_state, config),
-        "clock": checkup.check_clock,
-        **{f"source {source.name}": partial(checkup.check_source, source) for source in config.sources},
-        "broker": partial(checkup.check_broker, config) if config.mqtt else lambda: "none is configured",
+        "files": partial(access.check_access, args.config, config),
+        "state": partial(parts.check_state, config),
+        "clock": parts.check_clock,
+        **{f"source {source.name}": partial(sources.check_source, source) for source in config.sources},
+        "broker": partial(parts.check_broker, config) if config.mqtt else lambda: "none is configured",
     }
     failed = False
     for name, check in checks.items():
         try:
-            print(f"ok    {name}: {check()}", flush=True)
+            found = check()
+            print(f"{'warn' if isinstance(found, Caution) else 'ok':6}{name}: {found}", flush=True)
         except (BirdwatchError, OSError) as error:
             print(f"FAIL  {name}: {error}", flush=True)
             failed = True

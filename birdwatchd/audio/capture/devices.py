@@ -8,10 +8,25 @@ from collections import namedtuple
 from birdwatchd.audio.capture.wire import SourceError
 
 SOUND_CARDS = "/sys/class/sound"
-_CARD_NUMBER = re.compile(r"\s*\((?:plug)?hw:(\d+),\d+\)")
+_CARD_NUMBER = re.compile(r"\s*\((?:plug)?hw:(\d+),(\d+)\)")
+_ALSA_NAME = re.compile(
+    r"(?:plughw|hw|sysdefault|default|dsnoop|front):\s*(?:card=)?([\w-]+)(?:\s*,\s*(?:dev=)?(\d+))?(?:,.*)?"
+)
 
 # os.path and a plain namedtuple, because pathlib and typing would swell each microphone's process.
 Input = namedtuple("Input", "index name channels rate identities is_default")
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path, errors="replace") as file:  # noqa: PTH123
+            return file.read().strip()
+    except OSError:
+        return ""
+
+
+def is_card(name: str) -> bool:
+    return bool(_CARD_NUMBER.search(name))
 
 
 def usb_identities(name: str, cards: str = SOUND_CARDS) -> tuple[str, ...]:
@@ -22,11 +37,7 @@ def usb_identities(name: str, cards: str = SOUND_CARDS) -> tuple[str, ...]:
     usb_device = os.path.realpath(f"{cards}/card{card[1]}/device/..")
 
     def attribute(key: str) -> str:
-        try:
-            with open(f"{usb_device}/{key}", errors="replace") as file:  # noqa: PTH123
-                return file.read().strip()
-        except OSError:
-            return ""
+        return _read(f"{usb_device}/{key}")
 
     if not attribute("idVendor"):
         return ()
@@ -73,12 +84,26 @@ def steady_name(name: str) -> str:
     return _CARD_NUMBER.sub("", name)
 
 
-def find_input(wanted: str, inputs: list[Input]) -> Input:
-    """The one input with this USB identity, this name, or this text in its name."""
+def _on_card(inputs: list[Input], card: str, device: str | None, cards: str) -> list[Input]:
+    """`card` is ALSA's number for it, or its id in lower case."""
+    return [
+        one
+        for one in inputs
+        if (numbers := _CARD_NUMBER.search(one.name))
+        and card in (numbers[1], _read(f"{cards}/card{numbers[1]}/id").casefold())
+        and device in (None, numbers[2])
+    ]
+
+
+def find_input(wanted: str, inputs: list[Input], cards: str = SOUND_CARDS) -> Input:
+    """The one input with this USB identity, this name, this name in ALSA, or this text in its name."""
     key = steady_name(wanted).strip().casefold()
     exact = [one for one in inputs if key in map(str.casefold, (steady_name(one.name), *one.identities))]
     default = [one for one in inputs if one.is_default and key == "default"]
-    found = exact or default or [one for one in inputs if key in one.name.casefold()]
+    if alsa := _ALSA_NAME.fullmatch(key):
+        found = exact or _on_card(inputs, alsa[1], alsa[2], cards)
+    else:
+        found = exact or default or [one for one in inputs if key in one.name.casefold()]
     if len(found) == 1:
         return found[0]
     names = ", ".join(repr(one.name) for one in found or inputs) or "none"

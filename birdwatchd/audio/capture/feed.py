@@ -73,7 +73,16 @@ def timeouts_for(device: str | None, url: str | None) -> Timeouts:
 class Feed:
     """One attempt to hear a source, which is one of `device`, `url` and `file`."""
 
-    def __init__(self, device: str | None, url: str | None, file: Path | None, speed: float = 1) -> None:
+    def __init__(
+        self,
+        device: str | None,
+        url: str | None,
+        file: Path | None,
+        speed: float = 1,
+        *,
+        ca_file: Path | None = None,
+        channel: int | None = None,
+    ) -> None:
         self._process = None
         self._message = bytearray(wire.HEADER.size + wire.MAX_AUDIO_BYTES)
         self._samples = np.frombuffer(self._message, np.float32, offset=wire.HEADER.size)
@@ -83,7 +92,7 @@ class Feed:
             threading.Thread(target=wire.Sender(theirs).run, args=play, daemon=True).start()
             return
         with theirs:
-            self._socket.send((device or url or "").encode())
+            self._socket.send(wire.Request(device or url, ca_file or "", channel or 0).encode())
             self._process = subprocess.Popen(
                 [
                     sys.executable,

@@ -9,7 +9,7 @@ import socket
 import struct
 import sys
 import time
-from collections import deque
+from collections import deque, namedtuple
 from collections.abc import Callable
 
 BLOCK_S = 0.1  # a shorter block alerts sooner, and wakes two processes more often
@@ -25,6 +25,17 @@ HEADER = struct.Struct("=HHIQd")
 
 class SourceError(Exception):
     """Why a source gives no audio, in words for the user, and without its URL."""
+
+
+class Request(namedtuple("Request", "address ca_file channel")):
+    """What a source's process is to open. Without them, `ca_file` is empty and `channel` is 0."""
+
+    def encode(self) -> bytes:
+        return "\0".join(map(str, self)).encode(errors="surrogateescape")
+
+    def check_channel(self, channels: int) -> None:
+        if self.channel > channels:
+            raise SourceError(f"`channel` is {self.channel}, but it has only {channels}")
 
 
 def uptime() -> float:
@@ -50,7 +61,7 @@ class Sender:
 
     def queue(self, audio: bytes, rate: int, channels: int, heard: float, kind: int = AUDIO) -> None:
         """Adds a block to the ring. The daemon sees a drop as a jump in the frame index."""
-        if len(self._backlog) >= BACKLOG_S / BLOCK_S:
+        if len(self._backlog) * block_frames(rate, channels) >= BACKLOG_S * rate:
             # Dropping only the oldest block would keep alerts late, and cut every later song into pieces.
             self._backlog.clear()
         self._backlog.append(HEADER.pack(kind, channels, rate, self._frames, heard) + audio)
@@ -84,9 +95,9 @@ def still_alive() -> None:
     signal.alarm(ORPHAN_S)
 
 
-def serve(source: Callable[[str, Sender], None]) -> None:
+def serve(source: Callable[[Request, Sender], None]) -> None:
     """The life of a source's process. Its address comes on the socket, since arguments are public."""
     still_alive()
     connection = socket.socket(fileno=sys.stdin.fileno())
-    address = connection.recv(MAX_AUDIO_BYTES).decode()
-    Sender(connection).run(lambda sender: source(address, sender))
+    address, ca_file, channel = connection.recv(MAX_AUDIO_BYTES).decode(errors="surrogateescape").split("\0")
+    Sender(connection).run(lambda sender: source(Request(address, ca_file, int(channel)), sender))

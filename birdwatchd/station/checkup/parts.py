@@ -1,46 +1,18 @@
-"""Tries each part of a station for real. A check returns what it found, or raises with what is wrong."""
+"""The checks of the disk, the clock and the broker."""
 
 import os
-import select
 import time
 import uuid
 from contextlib import closing
 
 from birdwatchd.audio.capture.clock import Clock
-from birdwatchd.audio.capture.feed import Feed, timeouts_for
-from birdwatchd.audio.capture.level import ADVICE, LevelMeter
-from birdwatchd.audio.capture.wire import SourceError
-from birdwatchd.audio.files import open_audio
 from birdwatchd.errors import BirdwatchError
 from birdwatchd.outputs.mqtt import messages
-from birdwatchd.station.config.schema import Config, Source
+from birdwatchd.station.checkup import Caution
+from birdwatchd.station.config.schema import Config
 from birdwatchd.station.config.settings import StateInUseError, claim_state
 
-TOO_QUIET_DBFS = -85  # within 3 bits or so of the rounding of a 16-bit card
 ECHO_S = 5.0
-
-
-def check_source(source: Source) -> str:
-    if source.file:
-        with open_audio(source.file) as audio:
-            return f"a file of {audio.duration_s:.0f} s at {audio.rate} Hz"
-    wait_s = timeouts_for(source.device, source.url).first_audio
-    meter, level = LevelMeter(), None
-    with closing(Feed(source.device, source.url, None)) as feed:
-        while level is None:
-            try:
-                block = feed.receive() if select.select([feed], [], [], wait_s)[0] else None
-            except SourceError as error:
-                raise BirdwatchError(str(error)) from None
-            if block is None:
-                raise BirdwatchError(f"no audio for {wait_s} s")
-            level, rate = meter.add(block.frames, block.seconds), block.rate
-    found = f"{rate} Hz, level {level.rms_dbfs:.0f} dBFS, peak {level.peak_dbfs:.0f} dBFS"
-    if level.state != "ok":
-        raise BirdwatchError(f"{found}: {ADVICE[level.state]}")
-    if level.rms_dbfs < TOO_QUIET_DBFS:
-        raise BirdwatchError(f"{found}: too quiet for distant birds: turn the gain up")
-    return f"{found}: usable"
 
 
 def check_broker(config: Config) -> str:
@@ -87,4 +59,6 @@ def check_state(config: Config) -> str:
 
 
 def check_clock() -> str:
-    return "set" if Clock().synced() else "not set from the network yet: detections will be flagged"
+    if Clock().synced():
+        return "set from the network"
+    return Caution("not set from the network yet: detections will be flagged until it is")
