@@ -98,11 +98,11 @@ class Ours:
         engine, ends = Engine(self.model, RATE, scope), np.cumsum([len(clip) / RATE for clip in clips])
         found = [set() for _ in clips]
 
-        def note(candidate, describe):
+        def note(candidate):
             if candidate.confidence >= self.model.species[candidate.species].min_confidence:
-                one = describe(candidate)
-                clip = min(ends.searchsorted((one.start_s + one.end_s) / 2), len(clips) - 1)
-                found[clip].add(one.species.scientific_name)
+                extent = candidate.extent(False)
+                clip = min(ends.searchsorted((extent.start_ms + extent.end_ms) / 2000), len(clips) - 1)
+                found[clip].add(self.model.species[candidate.species].scientific_name)
 
         engine.on_candidate = note
         list(engine.run(clips))
@@ -124,7 +124,7 @@ def fit_weights(model, clips):
     pairs = defaultdict(list)
     for number, (samples, birds, _) in enumerate(clips):
 
-        def note(candidate, _, number=number, birds=birds):
+        def note(candidate, number=number, birds=birds):
             held = model.species[candidate.species].scientific_name in birds
             pairs[number, candidate.species, held].append(candidate.cues)
 

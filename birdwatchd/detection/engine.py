@@ -1,6 +1,6 @@
-"""The engine: blocks of samples in, detections out. It has no clock, thread or I/O of its own."""
+"""The engine: blocks of samples in, events out. It has no clock, thread or I/O of its own."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from birdwatchd.detection.candidates import Candidate, Recogniser
 from birdwatchd.detection.decider import Decider
 from birdwatchd.detection.intake import PIECE_S, Intake, Piece
 from birdwatchd.detection.light.recogniser import LightRecogniser, MeanPosterior
-from birdwatchd.detection.records import Detection, Event
+from birdwatchd.detection.note_counts import NoteCounter
+from birdwatchd.detection.records import Bout, Event
 from birdwatchd.detection.scope import EVERYWHERE, Scope
 from birdwatchd.models.model import Model
 from birdwatchd.tracks.binding import Floats
@@ -25,7 +26,7 @@ def piece_s(model: Model) -> int:
 
 
 class Engine:
-    """Gives the same detections however its audio is cut into blocks.
+    """Gives the same events however its audio is cut into blocks.
 
     `ranking` makes it keep what `scores` needs. `exact` turns off the shortcuts, as the reference for them.
     """
@@ -47,9 +48,10 @@ class Engine:
         self._recogniser: Recogniser | None = None
         self.budget = LookBudget()
         self.keeps_audio = False  # for `audio`
-        # For plots and calibration. The second gets every candidate, and what describes it as a detection.
+        self._notes = NoteCounter()
+        # For plots and benchmarks.
         self.on_piece: Callable[[Piece], None] | None = None
-        self.on_candidate: Callable[[Candidate, Callable[[Candidate], Detection]], None] | None = None
+        self.on_candidate: Callable[[Candidate], None] | None = None
 
     @property
     def position_s(self) -> float:
@@ -66,15 +68,26 @@ class Engine:
 
     def flush(self) -> list[Event]:
         """Ends the audio, or marks a gap in it. Nothing that came before counts for what may follow."""
-        detections = self._decide(self._intake.flush()) if self._intake and self._recogniser else []
+        events = self._decide(self._intake.flush()) if self._intake and self._recogniser else []
         self._recogniser = None
-        return detections
+        return events
 
-    def run(self, blocks: Iterable[Floats]) -> Iterable[Detection]:
-        """A whole recording."""
+    def run(self, blocks: Iterable[Floats]) -> Iterator[Bout]:
+        """The finished bouts of a whole recording, in the order in which they end."""
         for block in blocks:
-            yield from self.process(block)
-        yield from self.flush()
+            yield from (one for one in self.process(block) if isinstance(one, Bout))
+        yield from (one for one in self.flush() if isinstance(one, Bout))
+
+    def open_bouts(self) -> list[Bout]:
+        """Those that have passed their limits and not yet ended, as they stand."""
+        return self._decider.open_bouts()
+
+    def take_note_counts(self) -> list[tuple[int, int]]:
+        """The tracker's notes, whoever sang them, in each minute of the engine's audio that is over.
+
+        After `flush`, the last minute is given as far as it went, and its rest may follow under the same number.
+        """
+        return self._notes.take(self.position_s, ended=self._recogniser is None)
 
     def rank(self, blocks: Iterable[Floats]) -> dict[str, float]:
         """The `scores` of a whole recording, with no work spent on detections."""
@@ -93,31 +106,33 @@ class Engine:
             assert not isinstance(ranking, BestLook)
             self._recogniser = LightRecogniser(model, ranking, self._exact)
         self._recogniser.listen_for(self._decider.shares)
-        self._decider.start(self._origin_s)
+        self._decider.start(self._recogniser, self._origin_s)
 
     def _decide(self, piece: Piece) -> list[Event]:
         assert self._recogniser
-        decider, detections = self._decider, list[Event]()
         if self.on_piece:
             self.on_piece(piece)
-        wanted = (lambda species, _: decider.listens_for(species)) if self.on_candidate else decider.wants
-        for candidate in self._recogniser.process(piece, wanted):
-            if self.on_candidate:
-                self.on_candidate(candidate, decider.describe)
-            detections += decider.decide([candidate])
-        return detections
+        self._notes.add(piece.segments, self._origin_s)
+        candidates = self._recogniser.process(piece, self._decider.wants)
+        return self._decider.decide(map(self._observed, candidates), piece.last)
+
+    def _observed(self, candidate: Candidate) -> Candidate:
+        if self.on_candidate:
+            self.on_candidate(candidate)
+        return candidate
 
     def reconfigure(self, model: Model, scope: Scope) -> list[Event]:
-        """With the same model the bouts go on. Another one ends them, and their detections are returned."""
+        """With the same model the bouts go on. Another one ends them, and they are returned."""
         if model is self._model:
             self._decider.set_scope(scope)
             if self._recogniser:
                 self._recogniser.listen_for(self._decider.shares)
             return []
         decider = Decider(model, scope)
-        detections = self.flush()
+        events = self.flush()
+        decider.count = self._decider.count
         self._model, self._decider = model, decider
-        return detections
+        return events
 
     def scores(self) -> dict[str, float]:
         """Each species' log odds in all the audio so far. Empty if there was nothing to score."""

@@ -103,4 +103,12 @@ class Bout(Detection, frozen=True):
         return super().payload(**place) | {"songs": [msgspec.structs.asdict(song) for song in self.songs]}
 
 
-Event = Alert | Bout
+class Encore(msgspec.Struct, frozen=True):
+    """The bird of an open bout has begun again after a pause, and has passed its limit again."""
+
+    species: Species
+    number: int
+    start_s: float
+
+
+Event = Alert | Bout | Encore

@@ -20,6 +20,7 @@ class Scope(msgspec.Struct, frozen=True):
     language: str | None = None
     min_confidence: float | None = None  # in place of the model's and the targets' limits
     others: bool = False  # the birds that occur there are reported as well as the targets
+    encores: bool = False  # whether they are wanted
 
     def for_recording(self, path: Path, time: RecordingTime) -> "Scope":
         """With the recording's week, and its own position unless there is a location."""

@@ -1,6 +1,5 @@
 """A part of a recording, with the tracks and detections that `analyze` finds in it."""
 
-from collections.abc import Callable
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -9,11 +8,10 @@ import numpy as np
 
 from birdwatchd.audio.files import open_audio
 from birdwatchd.audio.times import recording_time
-from birdwatchd.detection.candidates import MAX_BOUT_MS, Candidate
+from birdwatchd.detection.bouts import REVIEW_MS
 from birdwatchd.detection.engine import Engine
 from birdwatchd.detection.intake import Piece
-from birdwatchd.detection.light.bouts import EVIDENCE_MS
-from birdwatchd.detection.records import Detection
+from birdwatchd.detection.records import Bout
 from birdwatchd.detection.scope import Scope
 from birdwatchd.errors import InputError
 from birdwatchd.models.model import Model
@@ -22,8 +20,7 @@ from birdwatchd.tracks import RATE
 from birdwatchd.tracks.segments import KHZ, Segments
 
 _BLOCK_S = 5
-_MARGIN_S = EVIDENCE_MS / 1000 + 2  # a note may be judged this much later
-_LEAST_CONFIDENCE = 0.3  # at which later notes take the colour of a bird that has been detected
+_MARGIN_S = REVIEW_MS / 1000  # a note may be judged this much later
 
 
 class Track(NamedTuple):
@@ -36,7 +33,7 @@ class Excerpt(NamedTuple):
     start_s: float
     samples: np.ndarray  # at RATE
     tracks: list[Track]
-    detections: list[Detection]
+    detections: list[Bout]
 
     @property
     def end_s(self) -> float:
@@ -51,17 +48,12 @@ class _Observer:
         self.position = 0
         self.samples: list[np.ndarray] = []
         self.segments: list[Segments] = []
-        self.candidates: list[Detection] = []
 
     def on_piece(self, piece: Piece) -> None:
         first, self.position = self.position, self.position + len(piece.samples)
-        if self.position > self._first:
+        if self.position > self._first and first < self._end + RATE:
             self.samples.append(piece.samples[max(0, self._first - first) : max(0, self._end - first)])
             self.segments.append(piece.segments)
-
-    def on_candidate(self, candidate: Candidate, describe: Callable[[Candidate], Detection]) -> None:
-        if self.position > self._first and candidate.confidence >= _LEAST_CONFIDENCE:
-            self.candidates.append(describe(candidate))
 
 
 def read_excerpt(path: Path, model: Model, scope: Scope, start_s: float, end_s: float) -> Excerpt:
@@ -69,12 +61,19 @@ def read_excerpt(path: Path, model: Model, scope: Scope, start_s: float, end_s: 
     seen = _Observer(start_s, end_s)
     with open_audio(path) as audio:
         engine = Engine(model, audio.rate, scope.for_recording(path, recording_time(path, audio)))
-        engine.on_piece, engine.on_candidate = seen.on_piece, seen.on_candidate
-        blocks = takewhile(lambda _: engine.position_s <= end_s + _MARGIN_S, audio.blocks(_BLOCK_S))
-        detections = list(engine.run(blocks))
+        engine.on_piece = seen.on_piece
+
+        def matters(_: np.ndarray) -> bool:
+            return engine.position_s <= end_s + _MARGIN_S or any(
+                one.start_s < end_s for one in engine.open_bouts()
+            )
+
+        detections = sorted(
+            engine.run(takewhile(matters, audio.blocks(_BLOCK_S))), key=lambda one: one.start_s
+        )
     if not sum(map(len, seen.samples)):
         raise InputError(f"{path}: it ends at {engine.position_s:.1f} s, so there is nothing to draw")
-    singers = _singers(seen.candidates, detections)
+    singers = _singers(detections)
     tracks = [
         Track(start / 1000, segments.track(index)[:, KHZ], singers.get((start, frames, int(low_hz))))
         for segments in seen.segments
@@ -87,21 +86,10 @@ def read_excerpt(path: Path, model: Model, scope: Scope, start_s: float, end_s: 
     return Excerpt(start_s, np.concatenate(seen.samples), tracks, shown)
 
 
-def _singers(candidates: list[Detection], detections: list[Detection]) -> dict[tuple[int, int, int], Species]:
-    """By a segment's start, frames and lowest Hz.
-
-    A detection ends as soon as the evidence suffices, so the notes of its species' later candidates count too.
-    """
-    later = [
-        one
-        for one in sorted(candidates, key=lambda one: one.confidence)
-        if any(
-            one.species == found.species and found.start_s <= one.end_s <= found.end_s + MAX_BOUT_MS / 1000
-            for found in detections
-        )
-    ]
+def _singers(bouts: list[Bout]) -> dict[tuple[int, int, int], Species]:
+    """By a segment's start, frames and lowest Hz. One that two bouts claim goes to the surer."""
     return {
         (round((one.start_s + note.offset_s) * 1000), round(note.duration_s * 1000), note.low_hz): one.species
-        for one in later + detections
+        for one in sorted(bouts, key=lambda one: one.confidence)
         for note in one.notes
     }

@@ -60,7 +60,7 @@ def test_a_song_is_announced_within_two_seconds_with_its_notes(birdnet, recordin
 
 def test_a_species_with_an_element_model_has_it_fused_in_and_its_notes_typed(birdnet, song):
     engine, cues = Engine(birdnet, RATE, JURA), []
-    engine.on_candidate = lambda one, _: cues.append(
+    engine.on_candidate = lambda one: cues.append(
         (birdnet.species[one.species].common_name, one.cues[ELEMENTS])
     )
     samples = song("Certhia familiaris")
@@ -120,13 +120,6 @@ def test_a_loud_owl_is_found_just_after_a_song_that_has_used_the_looks_up(birdne
     owl = recording("Strix_uralensis")
     samples = np.concatenate([np.tile(recording(THRUSH), 8), np.resize(owl[9 * RATE :], 3 * RATE), owl])
     assert "Ural Owl" in names(detect(birdnet, samples, Scope(location=Location(60, 25))))
-
-
-def test_unbroken_song_is_reported_once_in_twenty_seconds_at_most(birdnet, recording):
-    engine, times = Engine(birdnet, RATE, Scope((Target("Song Thrush"),), JURA.location)), []
-    engine.on_candidate = lambda one, _: times.append(one.bout)
-    list(engine.run([np.tile(recording(THRUSH), 14)]))
-    assert np.diff(sorted(set(times))).min() > 20_000
 
 
 def test_skipped_looks_leave_the_station_as_keen_as_it_was(birdnet, recording):

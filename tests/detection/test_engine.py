@@ -17,8 +17,7 @@ TIT, TREECREEPER = "Parus major", "Certhia familiaris"
 
 
 def detect(model, samples, targets=None, rate=48000, cuts=()):
-    engine = Engine(model, rate, Scope(targets))
-    return [d for block in np.split(samples, cuts) for d in engine.process(block)] + engine.flush()
+    return list(Engine(model, rate, Scope(targets)).run(np.split(samples, cuts)))
 
 
 def identify(model, rate, blocks):

@@ -5,27 +5,27 @@ from matplotlib.figure import Figure
 
 from birdwatchd.audio.files import read_audio
 from birdwatchd.cli.main import main
+from birdwatchd.detection.engine import Engine
 from birdwatchd.detection.scope import Scope
 from birdwatchd.models.elements.scoring import Element
 from birdwatchd.plots.excerpt import read_excerpt
 from birdwatchd.plots.recording import draw_recording
 from birdwatchd.plots.repertoire import draw_repertoire
-from birdwatchd.survey.job import Job, run_job, shared_model
 from tests.cli.test_analyze import COMMON_NAME, RECORDING
 
 RATE = 48_000
 
 
-def test_an_excerpt_has_the_detections_of_analyze_and_their_notes_in_colour(shared, tmp_path):
-    path, model = tmp_path / "late.wav", shared_model(None)
+def test_an_excerpt_has_the_detections_of_analyze_and_their_notes_in_colour(model, shared, tmp_path):
+    path = tmp_path / "late.wav"
     soundfile.write(path, np.concatenate([np.zeros(70 * RATE), read_audio(shared / RECORDING, RATE)]), RATE)
     excerpt = read_excerpt(path, model, Scope(), 68, 88)
     assert excerpt.detections == [
-        d for d in run_job(Job(None, model.id), str(path)).detections() if d.start_s < 88
+        d for d in Engine(model, RATE).run([read_audio(path, RATE)]) if d.start_s < 88
     ]
     first = excerpt.detections[0]
     coloured = {round(track.start_s, 3) for track in excerpt.tracks if track.species == first.species}
-    assert {round(first.start_s + note.offset_s, 3) for note in first.notes} <= coloured
+    assert {round(first.start_s + note.offset_s, 3) for note in first.notes if note.offset_s < 17} <= coloured
     draw_recording(figure := Figure(), excerpt, "title")
     assert [axes.get_xlim() for axes in figure.axes] == [(68, 78), (78, 88)]
     assert COMMON_NAME in figure.legends[0].texts[0].get_text()

@@ -8,17 +8,17 @@ from functools import partial
 
 import numpy as np
 
+from birdwatchd.detection.birdnet.history import History, Look
 from birdwatchd.detection.birdnet.schedule import WINDOW_MS, LookBudget, Schedule
-from birdwatchd.detection.birdnet.triggers import Sound, Triggers
+from birdwatchd.detection.birdnet.triggers import Triggers
 from birdwatchd.detection.birdnet.window import Window
-from birdwatchd.detection.candidates import MAX_BOUT_MS, MAX_PAUSE_MS, Candidate, Wanted, confidence_of
+from birdwatchd.detection.candidates import Candidate, Evidence, Extent, Wanted, confidence_of
 from birdwatchd.detection.intake import Intake, Piece
 from birdwatchd.detection.scores import t_norm
+from birdwatchd.detection.sounds import Sound
 from birdwatchd.models.birdnet.look import without_noise
-from birdwatchd.models.elements.frames import MAX_GAP_MS
 from birdwatchd.models.model import Model
 from birdwatchd.tracks.binding import Floats
-from birdwatchd.tracks.segments import NO_SEGMENTS, Segments
 
 # The log odds that a species is there, from its cues, as `python benchmarks/field.py --fit` finds them on clips of
 # passive recorders. Those are too short to settle `elements` and `earlier`, which near recordings helped choose.
@@ -52,10 +52,10 @@ class BestLook:
 
 
 @dataclass
-class _Bout:
-    start_ms: int
+class _Past:
+    """What the looks have said of a species. It fades."""
+
     last_ms: int
-    # Of its species, in this bout and before it. Both fade.
     best: float = 0  # the highest confidence
     earlier: float = 0  # the sum of what each look gave alone
 
@@ -69,9 +69,9 @@ class BirdnetRecogniser:
         self._budget, self._ranking = budget, ranking
         self._triggers, self._schedule = Triggers(), Schedule(exact)
         self._sounds: deque[Sound] = deque()
-        self._segments = NO_SEGMENTS
-        self._bouts: dict[int, _Bout] = {}
-        self._last_look_ms = self._silence_ms = 0  # the second is when the last long silence ended
+        self._history = History(model)
+        self._past: dict[int, _Past] = {}
+        self.known_ms = 0
         self._pitches: dict[int, float] = {}  # at which each species has been heard
 
     def listen_for(self, shares: Floats) -> None:
@@ -79,19 +79,13 @@ class BirdnetRecogniser:
         self._log_shares = np.log(shares[self._rows])
 
     def process(self, piece: Piece, wanted: Wanted) -> Iterator[Candidate]:
-        schedule = self._schedule
-        if len(piece.segments):
-            oldest_ms = self._triggers.known_ms - WINDOW_MS - 2 * MAX_GAP_MS  # neighbours included
-            first = int(self._segments.records["closed"].searchsorted(oldest_ms))
-            self._segments = Segments.join(
-                [self._segments.between(first, len(self._segments)), piece.segments]
-            )
-        for sound in self._triggers.process(piece):
+        schedule, sounds = self._schedule, self._triggers.process(piece)
+        self._history.forget(self.known_ms)
+        self._history.add(sounds, piece.segments)
+        for sound in sounds:
             while schedule.due_ms is not None and schedule.due_ms < sound.known_ms:
                 yield from self._take_look(schedule.due_ms, wanted)
             schedule.add(sound)
-            if not self._sounds or sound.start_ms - self._sounds[-1].known_ms > MAX_PAUSE_MS:
-                self._silence_ms = sound.start_ms
             self._sounds.append(sound)
             while self._sounds[0].known_ms < sound.known_ms - WINDOW_MS:
                 self._sounds.popleft()
@@ -99,6 +93,10 @@ class BirdnetRecogniser:
             yield from self._take_look(schedule.due_ms, wanted)
         if piece.last and (end_ms := schedule.last_look_ms(self._triggers.known_ms)):
             yield from self._take_look(end_ms, wanted)
+        self.known_ms = self._triggers.known_ms
+
+    def evidence(self, species: int, now_ms: int, anchor: Extent) -> Evidence:
+        return self._history.evidence(species, now_ms, anchor)
 
     def _window(self, end_ms: int) -> Window | None:
         start_ms = max(end_ms - WINDOW_MS, 0)
@@ -107,7 +105,8 @@ class BirdnetRecogniser:
             return None
         self._budget.looks += 1
         sounds = [one for one in self._sounds if one.end_ms > start_ms]
-        return Window(self._model, start_ms, end_ms, self._look.draw(samples), sounds, self._segments)
+        segments, _ = self._history.segments(start_ms)
+        return Window(self._model, start_ms, end_ms, self._look.draw(samples), sounds, segments)
 
     def _take_look(self, end_ms: int, wanted: Wanted) -> Iterator[Candidate]:
         if self._schedule.promise < self._budget.least_promise:
@@ -117,19 +116,19 @@ class BirdnetRecogniser:
         window = self._window(end_ms)
         news = bird = doubt = False
         for candidate in self._judge(window) if window else ():
-            bout, confidence = self._bouts[candidate.species], candidate.confidence
+            past, confidence = self._past[candidate.species], candidate.confidence
             if confidence >= POSSIBLE:
-                fresh = bout.best < SURE and confidence > bout.best + NEWS_STEP
-                bout.best = max(bout.best, confidence)
-                bird, news = bird or bout.best >= SURE, news or fresh
+                fresh = past.best < SURE and confidence > past.best + NEWS_STEP
+                past.best = max(past.best, confidence)
+                bird, news = bird or past.best >= SURE, news or fresh
                 doubt = doubt or (fresh and confidence < SURE)
-            if wanted(candidate.species, candidate.bout):
+            if wanted(candidate.species):
                 yield candidate
-        self._last_look_ms = end_ms
         self._schedule.done(end_ms, news=news, bird=bird, doubt=doubt)
 
     def _judge(self, window: Window) -> Iterator[Candidate]:
-        (logits,) = self._look.logits([window.embeddings.mean(0)], self._rows)
+        embedding = window.embeddings.mean(0)
+        (logits,) = self._look.logits([embedding], self._rows)
         cues = np.zeros((len(logits), len(CUES)), np.float32)
         cues[:, LOGIT], cues[:, SHARE], cues[:, RIVAL] = logits, self._log_shares, logits.max() - logits
         cues[:, CONSTANT] = 1
@@ -148,28 +147,27 @@ class BirdnetRecogniser:
         log_odds = cues @ CUE_WEIGHTS
         if self._ranking:
             self._ranking.add(self._rows, log_odds)
+        timing = {int(self._rows[at]): alone[at] + one for at, one in zip(hopeful, columns.T, strict=True)}
+        self._history.looks.append(Look(window.start_ms, window.end_ms, timing))
         scores = t_norm(logits) if listed and len(logits) > 2 else np.zeros(len(logits))
         for at in listed:
             row = int(self._rows[at])
             yield Candidate(
                 species=row,
-                bout=self._bouts[row].start_ms,
+                at_ms=window.end_ms,
                 confidence=confidence_of(log_odds[at]),
                 score=float(scores[at]),
                 cues=cues[at],
                 extent=partial(window.extent, row, self._pitches),
+                embedding=embedding,
                 birdnet_confidence=confidence_of(logits[at]),
             )
 
     def _follow(self, species: int, now_ms: int, confidence: float) -> float:
-        """Adds a look to the species' bout, or begins one. Returns the cue of the looks before it."""
-        bout = self._bouts.get(species) or _Bout(now_ms, now_ms)
-        pause_ms = now_ms - bout.last_ms
-        # Looks may be far apart, so a bout ends only where the bird is known to have stopped.
-        missed = self._last_look_ms - bout.last_ms > MAX_PAUSE_MS
-        if missed or self._silence_ms > bout.last_ms or now_ms - bout.start_ms > MAX_BOUT_MS:
-            bout.start_ms = now_ms
-        earlier = bout.earlier * math.exp(-pause_ms / EARLIER_MS)
-        bout.best *= math.exp(-pause_ms / NEWS_MS)
-        bout.last_ms, bout.earlier, self._bouts[species] = now_ms, earlier + confidence, bout
-        return min(max(earlier, bout.best if bout.best > LATELY_SURE else 0), 1)
+        """Adds a look to the species' past. Returns the cue of the looks before it."""
+        past = self._past.setdefault(species, _Past(now_ms))
+        pause_ms = now_ms - past.last_ms
+        earlier = past.earlier * math.exp(-pause_ms / EARLIER_MS)
+        past.best *= math.exp(-pause_ms / NEWS_MS)
+        past.last_ms, past.earlier = now_ms, earlier + confidence
+        return min(max(earlier, past.best if past.best > LATELY_SURE else 0), 1)

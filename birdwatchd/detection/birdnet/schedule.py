@@ -8,7 +8,7 @@ import math
 from collections import deque
 from dataclasses import dataclass
 
-from birdwatchd.detection.birdnet.triggers import Sound
+from birdwatchd.detection.sounds import Sound
 
 WINDOW_MS = 3000
 DELAY_MS = 1500  # from the first sound to the look, which then has a short call in its middle

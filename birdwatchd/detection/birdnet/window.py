@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from birdwatchd.detection.birdnet.triggers import TRACKED_HZ, Sound
+from birdwatchd.detection.birdnet.triggers import TRACKED_HZ
 from birdwatchd.detection.candidates import NOTE_RANGE_DB, Extent, extent_of
-from birdwatchd.detection.light.phrases import evidence, weigh
+from birdwatchd.detection.light.phrases import evidence
+from birdwatchd.detection.sounds import Sound, sounds_of, weigh
 from birdwatchd.models.birdnet.look import COLUMN_S
 from birdwatchd.models.model import Model
 from birdwatchd.tracks.binding import Floats, Ints
@@ -59,10 +60,7 @@ class Window:
         return np.flatnonzero((records["start"] >= self.start_ms) & (records["closed"] <= self.end_ms))
 
     def _score(self, rows: Ints) -> Floats:
-        """[rows, elements]. Only these segments and their neighbours are prepared."""
-        elements = self._model.elements
-        first = max(rows[0] - elements.settings.neighbours, 0)
-        return elements.score(*elements.frames(self._segments.between(first, rows[-1] + 1), rows - first))
+        return self._model.elements.score_some(self._segments, rows)
 
     @cached_property
     def _scored(self) -> _Scored:
@@ -80,8 +78,8 @@ class Window:
         claimed = weights @ posteriors[:, bird] + SLIGHT_WEIGHT * USUAL_POSTERIOR
         return max(float(np.log(claimed / (weights.sum() + SLIGHT_WEIGHT) / USUAL_POSTERIOR)), 0)
 
-    def extent(self, species: int, pitches: dict[int, float]) -> Extent:
-        """`pitches` keeps the pitch at which each species has been found, which saves looking again."""
+    def extent(self, species: int, pitches: dict[int, float], sure: bool) -> Extent:
+        """`pitches` keeps the pitch at which each species has surely been heard, which saves looking again."""
         timing = self._look.logits(self.embeddings, np.array([species]))[:, 0]
         strong = np.flatnonzero(timing > timing.max() - COLUMN_RANGE)
         first, last = self.start_ms + (strong[[0, -1]] + 1.5) * COLUMN_S * 1000
@@ -94,21 +92,24 @@ class Window:
         ] or self._sounds
         if not sounds:
             return Extent(start_ms, end_ms, 0, round(float(self._look.pictures[-1].hz.max())))
-        sounds = self._own_pitch(species, sorted(sounds, key=lambda one: one.hz), pitches)
+        sounds = sorted(sounds, key=lambda one: one.hz)
+        sounds, side_hz = self._own_pitch(species, sounds, pitches if sure else dict(pitches))
         keys, sounds = {(one.start_ms, one.low_hz) for one in sounds}, _without_strays(sounds)
         starts, ends, lows, highs = zip(
             *((s.start_ms, s.end_ms, s.low_hz, s.high_hz) for s in sounds), strict=True
         )
-        heard = Extent(max(min(starts), self.start_ms), max(ends), int(min(lows)), int(max(highs)))
+        heard = Extent(
+            max(min(starts), self.start_ms), max(ends), int(min(lows)), int(max(highs)), (), side_hz
+        )
         noted = self._notes(species, keys)
         if noted is None:
             return heard
         if species in self._model.element_classes:
-            return noted
+            return noted._replace(side_hz=side_hz)
         # Harsh and low parts of the song have no notes.
         low_hz = min(noted.low_hz, int(sounds[0].hz))
         high_hz = max(noted.high_hz, int(sounds[-1].hz))
-        return noted._replace(low_hz=low_hz, high_hz=high_hz)
+        return noted._replace(low_hz=low_hz, high_hz=high_hz, side_hz=side_hz)
 
     def _notes(self, species: int, keys: set[tuple[int, float]]) -> Extent | None:
         records = self._segments.records
@@ -119,22 +120,26 @@ class Window:
         rows = rows[records["level_db"][rows] > records["level_db"][rows].max() - NOTE_RANGE_DB]
         bird, model = self._model.element_classes.get(species), self._model.elements
         if bird is None:
-            return extent_of(records[rows], [None] * len(rows))
+            return extent_of(sounds_of(self._segments, rows), [None] * len(rows))
         scores = self._score(rows)
         fitting: NDArray[Any] = evidence(model.best_of_each_class(scores), records[rows])[0][:, bird]
         fitting = fitting >= min(np.log(MIN_NOTE_POSTERIOR), np.quantile(fitting, 1 - LEAST_KEPT))
         elements = scores[fitting, model.first[bird] : model.first[bird + 1]].argmax(1)
-        return extent_of(records[rows[fitting]], elements.tolist())
+        return extent_of(sounds_of(self._segments, rows[fitting]), elements.tolist())
 
-    def _own_pitch(self, species: int, sounds: list[Sound], pitches: dict[int, float]) -> list[Sound]:
-        """Of sounds in the order of their pitch, those on the species' side of each wide gap."""
+    def _own_pitch(
+        self, species: int, sounds: list[Sound], pitches: dict[int, float]
+    ) -> tuple[list[Sound], tuple[float, float]]:
+        """Of sounds in the order of their pitch, those on the species' side of each wide gap, and that side."""
         if species in self._model.element_classes:  # it sings in the tracker's band, and knows its own notes
-            return [one for one in sounds if one.hz >= TRACKED_HZ] or sounds
+            return [one for one in sounds if one.hz >= TRACKED_HZ] or sounds, (TRACKED_HZ, np.inf)
+        side_hz, probed = (0.0, np.inf), False
         while at := _widest_gap(sounds):
             split_hz = float(np.sqrt(sounds[at - 1].hz * sounds[at].hz))
             if species in pitches:
                 below = pitches[species] < split_hz
             else:
+                probed = True
                 whole = self._look.logits([self.embeddings.mean(0)], np.array([species]))[0, 0]
                 # The lighter side goes first, as that mostly settles it: the species does not need it.
                 below = 2 * sum(one.weight for one in sounds[:at]) > sum(one.weight for one in sounds)
@@ -143,9 +148,10 @@ class Window:
                     if self._logit(species, split_hz, below) < whole - NEEDED_LOGITS:
                         break
             sounds = sounds[:at] if below else sounds[at:]
-        if self._probes:
+            side_hz = (side_hz[0], split_hz) if below else (split_hz, side_hz[1])
+        if probed:
             pitches.setdefault(species, sounds[len(sounds) // 2].hz)
-        return sounds
+        return sounds, side_hz
 
     def _logit(self, species: int, split_hz: float, keep_below: bool) -> float:
         """With the bands on the other side of the split replaced by their own background."""

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from birdwatchd.detection.candidates import MAX_BOUT_MS, MAX_PAUSE_MS
 from birdwatchd.detection.light.phrases import Phrase
 from birdwatchd.detection.scores import best_partition, log_softmax, t_norm
 from birdwatchd.models.elements.scoring import BACKGROUNDS
 from birdwatchd.models.model import Calibration
 from birdwatchd.tracks.binding import Floats
 
+MAX_PAUSE_MS, MAX_BOUT_MS = 4000, 20_000  # after either, the evidence starts afresh
 EVIDENCE_MS = 7000  # older evidence may be of another bird
 PAST_MS = 20_000  # what was heard fades so slowly, across bouts: a bird that sings again is likelier real
 MIN_SHARE = 0.1  # of the newest phrase, for a species to be worth judging
@@ -86,7 +86,7 @@ class Bouts:
         fused, weights = np.concatenate(fused_parts), np.concatenate([s.weights for s in phrases])
         singer = best_partition(
             fused * weights[:, None],
-            np.concatenate([s.records["frames"] for s in phrases], dtype=np.float32),
+            np.concatenate([s.sounds["end_ms"] - s.sounds["start_ms"] for s in phrases], dtype=np.float32),
             sizes=SINGERS,
             penalty=BIC_PENALTY,
             min_length=MIN_SINGER_MS,

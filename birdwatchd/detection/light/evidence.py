@@ -6,7 +6,7 @@ from birdwatchd.detection.decider import Decider
 from birdwatchd.detection.intake import Intake
 from birdwatchd.detection.light.phrases import Phrase, PhraseScorer
 from birdwatchd.detection.light.recogniser import LightRecogniser, MeanPosterior
-from birdwatchd.detection.records import Alert
+from birdwatchd.detection.records import Bout
 from birdwatchd.detection.scope import EVERYWHERE
 from birdwatchd.models.model import Model
 from birdwatchd.tracks.binding import Floats
@@ -22,12 +22,14 @@ def phrases_of(model: Model, rate: float, samples: Floats) -> list[Phrase]:
 class Judgement:
     """What the engine makes of some phrases."""
 
-    detections: list[Alert]
+    detections: list[Bout]
     scores: dict[str, float]
 
 
 def judge(model: Model, phrases: list[Phrase]) -> Judgement:
     decider, ranking = Decider(model, EVERYWHERE), MeanPosterior(model)
-    detections = decider.decide(LightRecogniser(model, ranking).judge(phrases, decider.wants))
+    decider.start(recogniser := LightRecogniser(model, ranking))
+    events = decider.decide(recogniser.judge(phrases, decider.wants), last=True)
+    detections = [one for one in events if isinstance(one, Bout)]
     scores = ranking.scores()
     return Judgement(detections, {} if scores is None else decider.named(scores))

@@ -1,7 +1,6 @@
 """Turns audio into evidence: short phrases of scored segments, each with its second look."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -9,41 +8,37 @@ from numpy.typing import NDArray
 
 from birdwatchd.audio.ring import Ring
 from birdwatchd.detection.intake import PIECE_S, Piece
+from birdwatchd.detection.sounds import Sounds, sounds_of, weigh
 from birdwatchd.models.birdnet.look import BirdnetLook
+from birdwatchd.models.looks.small import NetworkLook
 from birdwatchd.models.looks.spectrogram import WINDOW_SAMPLES
 from birdwatchd.models.model import Model
 from birdwatchd.tracks import RATE
-from birdwatchd.tracks.binding import Floats
+from birdwatchd.tracks.binding import Floats, Ints
 from birdwatchd.tracks.segments import NO_SEGMENTS, Segments
 
 # A phrase ends at a pause in the song, but no sooner than the one limit, and at the other in any case.
 PAUSE_MS, MIN_PHRASE_MS, MAX_PHRASE_MS = 200, 560, 1040
 TRACKER_LAG_MS = 8  # the tracker works in groups of frames
 SEGMENT_FLOOR = 2e-3  # the least that one segment says for a class: it may be another singer's
-UNIT_FRAMES, FULL_SNR_DB = 16, 30  # a segment so long and so clear has a weight of 1
 MAX_SEGMENTS = 16  # of a phrase are scored: the weightiest. The others are mostly echo and distant chorus.
 # A phrase is a candidate if the tracks find it more like a bird than like other sounds...
 MIN_WEIGHT, MIN_MARGIN = 0.3, -1.0
 # ...and either they point clearly to one species, or there has been no second look for a while.
 CLEAR_WEIGHT, CLEAR_POSTERIOR, REST_MS = 2.0, -1.7, 1900
+NO_EMBEDDING = np.empty(0, np.float32)
 
 
-@dataclass(frozen=True)
-class Phrase:
+class Phrase(NamedTuple):
     """The segments that closed within a second or so."""
 
     end_ms: int
-    records: NDArray[Any]  # [segments] of SEGMENT
+    sounds: Sounds  # [segments]
     weights: Floats  # [segments]: how much each one counts
     tracks: Floats  # [segments, classes]: log posteriors from the element model
-    elements: Floats  # [segments, elements]
+    elements: Ints  # [segments, classes]: the one of each class that fits best
     look: Floats | None  # [classes]; None unless the tracks made the phrase a candidate
-
-
-def weigh(records: NDArray[Any]) -> Floats:
-    """How much each segment counts."""
-    clarity = np.minimum(records["snr_db"] / FULL_SNR_DB, 1) ** 2
-    return np.sqrt(records["frames"] / UNIT_FRAMES, dtype=np.float32) * clarity
+    embedding: Floats = NO_EMBEDDING
 
 
 def evidence(classes: Floats, records: NDArray[Any]) -> tuple[Floats, Floats]:
@@ -69,6 +64,11 @@ class PhraseScorer:
         self._scored = 0
         self._waiting = 0
         self._first_ms = self._due_ms = 0  # when the first that waits closed, and when its phrase ends
+
+    @property
+    def known_ms(self) -> int:
+        """Every phrase that ends by then has been given."""
+        return self._ring.end * 1000 // RATE - TRACKER_LAG_MS
 
     def process(self, piece: Piece) -> list[Phrase]:
         self._ring.write(piece.samples)
@@ -115,12 +115,14 @@ class PhraseScorer:
             self._elements.score(*self._elements.frames(segments, chosen)),
         )
         tracks, weights = evidence(self._elements.best_of_each_class(elements), records)
+        sounds, best = sounds_of(segments, chosen), self._elements.best_elements(elements)
 
         phrases, first = [], 0
         for (end_ms, _), part in zip(cuts, kept, strict=True):
             own = slice(first, first := first + len(part))
-            look = self._look(end_ms) if self._is_candidate(end_ms, weights[own], tracks[own]) else None
-            phrases.append(Phrase(end_ms, records[own], weights[own], tracks[own], elements[own], look))
+            looked = self._is_candidate(end_ms, weights[own], tracks[own])
+            look = self._look(end_ms) if looked else (None, NO_EMBEDDING)
+            phrases.append(Phrase(end_ms, sounds[own], weights[own], tracks[own], best[own], *look))
         return phrases
 
     def _is_candidate(self, end_ms: int, weights: Floats, tracks: Floats) -> bool:
@@ -132,9 +134,15 @@ class PhraseScorer:
         rested = end_ms - self._last_look_ms >= REST_MS
         return weight > MIN_WEIGHT and max(birds) - sounds > MIN_MARGIN and (clear or rested)
 
-    def _look(self, end_ms: int) -> Floats:
-        if self._model.look is None:
-            return np.zeros(len(self._elements.repertoires), np.float32)
+    def _look(self, end_ms: int) -> tuple[Floats, Floats]:
+        """Its scores, and its embedding."""
+        look = self._model.look
+        if look is None:
+            return np.zeros(len(self._elements.repertoires), np.float32), NO_EMBEDDING
         self._last_look_ms, end = end_ms, end_ms * RATE // 1000
-        assert not isinstance(self._model.look, BirdnetLook)
-        return self._model.look.scores(self._ring.read(end - WINDOW_SAMPLES, end))
+        assert not isinstance(look, BirdnetLook)
+        samples = self._ring.read(end - WINDOW_SAMPLES, end)
+        if isinstance(look, NetworkLook):
+            embedding = look.embed(samples)
+            return look.classify(embedding), embedding
+        return look.scores(samples), NO_EMBEDDING

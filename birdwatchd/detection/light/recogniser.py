@@ -1,19 +1,28 @@
 """From phrases to candidates, and to a ranking of a whole recording."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
 
-from birdwatchd.detection.candidates import NOTE_RANGE_DB, Candidate, Extent, Wanted, confidence_of, extent_of
+from birdwatchd.detection.candidates import (
+    NOTE_RANGE_DB,
+    Candidate,
+    Evidence,
+    Extent,
+    Wanted,
+    confidence_of,
+    extent_of,
+)
 from birdwatchd.detection.intake import Piece
 from birdwatchd.detection.light.bouts import Bouts, Singer, fuse
 from birdwatchd.detection.light.phrases import Phrase, PhraseScorer
 from birdwatchd.detection.scores import log_softmax
+from birdwatchd.detection.sounds import CONTEXT_MS, join_sounds
 from birdwatchd.models.model import Model
-from birdwatchd.tracks.binding import Floats
-from birdwatchd.tracks.segments import SEGMENT
+from birdwatchd.tracks.binding import Floats, Ints
 
 # The second look speaks for every segment of a phrase. This keeps noise and other singers out of the notes.
 MIN_NOTE_POSTERIOR = math.log(0.05)
@@ -21,6 +30,7 @@ LOUDNESS_DB = 30  # a segment so much louder counts ten times: the subject of a 
 PHRASE_FLOOR = 0.03  # the least that one phrase says for a class
 SHARPNESS = 2  # a recording says more than its average phrase, but far less than their sum
 BACKGROUND_PRIOR = 0.01  # whoever asks for a ranking expects a known bird
+LOOK_VOTE, EVEN_POSTERIOR, MOST_VOTE = 1.0, 0.15, 3
 
 
 class MeanPosterior:
@@ -32,7 +42,7 @@ class MeanPosterior:
 
     def add(self, phrase: Phrase) -> None:
         if phrase.look is not None:
-            weights = phrase.weights * 10 ** (phrase.records["level_db"].astype(float) / LOUDNESS_DB)
+            weights = phrase.weights * 10 ** (phrase.sounds["level_db"].astype(float) / LOUDNESS_DB)
             posterior = np.exp(log_softmax(weights @ fuse(phrase, self._model.calibration) / weights.sum()))
             self._total += weights.sum() * np.log(posterior + PHRASE_FLOOR)
             self._weight += weights.sum()
@@ -50,30 +60,55 @@ class LightRecogniser:
         self._model, self._ranking = model, ranking
         self._scorer, self._bouts = PhraseScorer(model, exact=exact), Bouts(model.calibration)
         self._rows = {bird: row for row, bird in model.element_classes.items()}
+        self._phrases: deque[Phrase] = deque()
+        self.known_ms = 0
 
     def listen_for(self, shares: Floats) -> None:
         """Every class stays in the cohort, and none is weighed."""
 
     def process(self, piece: Piece, wanted: Wanted) -> Iterator[Candidate]:
-        return self.judge(self._scorer.process(piece), wanted)
+        while self._phrases and self._phrases[0].end_ms < self.known_ms - CONTEXT_MS:
+            self._phrases.popleft()
+        yield from self.judge(self._scorer.process(piece), wanted)
+        self.known_ms = max(self.known_ms, self._scorer.known_ms)
 
     def judge(self, phrases: Iterable[Phrase], wanted: Wanted) -> Iterator[Candidate]:
         calibration, rows = self._model.calibration, self._rows
         for phrase in phrases:
+            self._phrases.append(phrase)
+            self.known_ms = phrase.end_ms
             if self._ranking:
                 self._ranking.add(phrase)
-            for one in self._bouts.add(phrase, lambda bird, bout: bird in rows and wanted(rows[bird], bout)):
+            for one in self._bouts.add(phrase, lambda bird, _: bird in rows and wanted(rows[bird])):
                 confidence = confidence_of(
                     float(one.cues @ calibration.cue_weights) + calibration.offsets[one.bird]
                 )
                 extent = partial(self._extent, one)
-                yield Candidate(rows[one.bird], self._bouts.start_ms, confidence, one.score, one.cues, extent)
+                yield Candidate(
+                    rows[one.bird], phrase.end_ms, confidence, one.score, one.cues, extent, phrase.embedding
+                )
 
-    def _extent(self, singer: Singer) -> Extent:
-        first, end = self._model.elements.first[singer.bird : singer.bird + 2]
-        records = np.concatenate([one.records for one in singer.phrases], dtype=SEGMENT)
+    def _extent(self, singer: Singer, _sure: bool) -> Extent:
+        sounds = join_sounds([one.sounds for one in singer.phrases])
         fitting = np.concatenate([one.tracks[:, singer.bird] for one in singer.phrases]) > MIN_NOTE_POSTERIOR
         own = singer.own & fitting if (singer.own & fitting).any() else singer.own
-        own = own & (records["level_db"] > records["level_db"][own].max() - NOTE_RANGE_DB)
-        elements = np.concatenate([one.elements[:, first:end] for one in singer.phrases])[own].argmax(1)
-        return extent_of(records[own], elements.tolist())
+        own = own & (sounds["level_db"] > sounds["level_db"][own].max() - NOTE_RANGE_DB)
+        elements = np.concatenate([one.elements[:, singer.bird] for one in singer.phrases])
+        return extent_of(sounds[own], elements[own].tolist())
+
+    def evidence(self, species: int, now_ms: int, anchor: Extent) -> Evidence:
+        bird = self._model.element_classes[species]
+        phrases = [one for one in self._phrases if now_ms - CONTEXT_MS <= one.end_ms <= now_ms]
+        tracks = np.concatenate([one.tracks[:, bird] for one in phrases])
+        looks = np.array([np.nan if one.look is None else one.look[bird] for one in phrases], np.float32)
+        looks = looks.repeat([len(one.sounds) for one in phrases])
+        votes = (
+            tracks - math.log(EVEN_POSTERIOR) + LOOK_VOTE * np.nan_to_num(looks - math.log(EVEN_POSTERIOR))
+        )
+
+        def elements(rows: Ints) -> list[int | None]:
+            return np.concatenate([one.elements[:, bird] for one in phrases])[rows].tolist()
+
+        return Evidence(
+            join_sounds([one.sounds for one in phrases]), votes.clip(-MOST_VOTE, MOST_VOTE), elements
+        )

@@ -83,6 +83,22 @@ class ElementModel(msgspec.Struct, frozen=True, dict=True):
             scores = [np.insert(others, self.first[:-1] - np.arange(generals.shape[1]), generals, axis=1)]
         return scores[0] * (1 / np.diff(offsets)).astype(np.float32)[:, None]
 
+    def score_some(self, segments: Segments, rows: Ints) -> Floats:
+        """[rows, elements]. Only these segments and their neighbours are prepared."""
+        first = max(rows.min() - self.settings.neighbours, 0)
+        return self.score(*self.frames(segments.between(first, rows.max() + 1), rows - first))
+
     def best_of_each_class(self, scores: Floats) -> Floats:
         """[segments, elements] -> [segments, classes]."""
         return np.maximum.reduceat(scores, self.first[:-1], axis=1)
+
+    @cached_property
+    def _by_class(self) -> Ints:
+        """[classes, the most elements]. A class with fewer repeats its last."""
+        return np.minimum(
+            self.first[:-1, None] + np.arange(np.diff(self.first).max()), self.first[1:, None] - 1
+        )
+
+    def best_elements(self, scores: Floats) -> Ints:
+        """[segments, elements] -> [segments, classes]: the number of the best one within each class."""
+        return scores.take(self._by_class, axis=1).argmax(2)

@@ -1,0 +1,88 @@
+"""The last sounds and looks, and what they say about whose each sound was."""
+
+from collections import deque
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from birdwatchd.detection.birdnet.schedule import WINDOW_MS
+from birdwatchd.detection.candidates import Evidence, Extent
+from birdwatchd.detection.sounds import CONTEXT_MS, SOUND, Sound, Sounds, join_sounds
+from birdwatchd.models.birdnet.look import COLUMN_S
+from birdwatchd.models.elements.frames import MAX_GAP_MS
+from birdwatchd.models.model import Model
+from birdwatchd.tracks.binding import Floats, Ints
+from birdwatchd.tracks.segments import Segments
+
+EVEN_LOG_ODDS, MOST_VOTE, UNLISTED_VOTE = -1.0, 3, -2
+BEST_RANGE = 5
+FAR_RATIO = 2.5  # a pitch so far outside the band in which the bird was found is another's
+
+
+class Look(NamedTuple):
+    start_ms: int
+    end_ms: int
+    log_odds: dict[int, Floats]  # of the species that were candidates, at each column
+
+
+class History:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._sounds: deque[Sounds] = deque()
+        self._segments: deque[Segments] = deque()
+        self._forgotten = 0  # segments
+        self.looks: deque[Look] = deque()
+
+    def add(self, sounds: list[Sound], segments: Segments) -> None:
+        if sounds:
+            self._sounds.append(np.array(sounds, SOUND))
+        if len(segments):
+            self._segments.append(segments)
+
+    def forget(self, now_ms: int) -> None:
+        oldest_ms = now_ms - CONTEXT_MS
+        while self._sounds and self._sounds[0]["known_ms"][-1] < oldest_ms:
+            self._sounds.popleft()
+        while self._segments and self._segments[0].records["closed"][-1] < oldest_ms - 2 * MAX_GAP_MS:
+            self._forgotten += len(self._segments.popleft())
+        while self.looks and self.looks[0].end_ms < oldest_ms:
+            self.looks.popleft()
+
+    def segments(self, from_ms: int) -> tuple[Segments, int]:
+        """Those that closed since then, with their neighbours and perhaps more, and the number of the first."""
+        first, parts = self._forgotten, []
+        for part in self._segments:
+            if part.records["closed"][-1] < from_ms - 2 * MAX_GAP_MS:
+                first += len(part)
+            else:
+                parts.append(part)
+        return Segments.join(parts), first
+
+    def evidence(self, species: int, now_ms: int, anchor: Extent) -> Evidence:
+        sounds = join_sounds(list(self._sounds))
+        sounds = sounds[slice(*sounds["known_ms"].searchsorted([now_ms - CONTEXT_MS, now_ms + 1]))]
+        low_hz = max(anchor.side_hz[0], anchor.low_hz / FAR_RATIO)
+        high_hz = min(anchor.side_hz[1], anchor.high_hz * FAR_RATIO)
+        sounds = sounds[(sounds["hz"] >= low_hz) & (sounds["hz"] <= high_hz)]
+        times, votes = (sounds["start_ms"] + sounds["end_ms"]) / 2, np.full(len(sounds), np.nan, np.float32)
+        looks = [look for look in self.looks if now_ms - CONTEXT_MS <= look.end_ms <= now_ms]
+        best = max((look.log_odds[species].max() for look in looks if species in look.log_odds), default=0)
+        even = max(EVEN_LOG_ODDS, best - BEST_RANGE)
+        for start_ms, end_ms, log_odds in looks:
+            inside = np.flatnonzero((times >= start_ms) & (times < min(end_ms, start_ms + WINDOW_MS)))
+            vote: Floats | float = UNLISTED_VOTE
+            if (columns := log_odds.get(species)) is not None:
+                centres = start_ms + (np.arange(len(columns)) + 1.5) * COLUMN_S * 1000
+                vote = np.interp(times[inside], centres, columns) - even
+            votes[inside] = np.fmax(votes[inside], vote)
+        votes = np.nan_to_num(votes).clip(UNLISTED_VOTE, MOST_VOTE)
+        return Evidence(sounds, votes, partial(self._elements, species, sounds))
+
+    def _elements(self, species: int, sounds: Sounds, rows: Ints) -> list[int | None]:
+        bird, model = self._model.element_classes.get(species), self._model.elements
+        if bird is None or not len(rows):
+            return [None] * len(rows)
+        segments, first = self.segments(int(sounds["known_ms"][rows].min()))
+        scores = model.score_some(segments, sounds["segment"][rows] - first)
+        return scores[:, model.first[bird] : model.first[bird + 1]].argmax(1).tolist()
