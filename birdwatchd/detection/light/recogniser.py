@@ -1,7 +1,6 @@
 """From phrases to candidates, and to a ranking of a whole recording."""
 
 import math
-from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import partial
 
@@ -18,11 +17,12 @@ from birdwatchd.detection.candidates import (
 )
 from birdwatchd.detection.intake import Piece
 from birdwatchd.detection.light.bouts import Bouts, Singer, fuse
+from birdwatchd.detection.light.history import History
 from birdwatchd.detection.light.phrases import Phrase, PhraseScorer
 from birdwatchd.detection.scores import log_softmax
-from birdwatchd.detection.sounds import CONTEXT_MS, join_sounds
+from birdwatchd.detection.sounds import join_sounds
 from birdwatchd.models.model import Model
-from birdwatchd.tracks.binding import Floats, Ints
+from birdwatchd.tracks.binding import Floats
 
 # The second look speaks for every segment of a phrase. This keeps noise and other singers out of the notes.
 MIN_NOTE_POSTERIOR = math.log(0.05)
@@ -30,7 +30,6 @@ LOUDNESS_DB = 30  # a segment so much louder counts ten times: the subject of a 
 PHRASE_FLOOR = 0.03  # the least that one phrase says for a class
 SHARPNESS = 2  # a recording says more than its average phrase, but far less than their sum
 BACKGROUND_PRIOR = 0.01  # whoever asks for a ranking expects a known bird
-LOOK_VOTE, EVEN_POSTERIOR, MOST_VOTE = 1.0, 0.15, 3
 
 
 class MeanPosterior:
@@ -60,22 +59,21 @@ class LightRecogniser:
         self._model, self._ranking = model, ranking
         self._scorer, self._bouts = PhraseScorer(model, exact=exact), Bouts(model.calibration)
         self._rows = {bird: row for row, bird in model.element_classes.items()}
-        self._phrases: deque[Phrase] = deque()
+        self._history = History()
         self.known_ms = 0
 
     def listen_for(self, shares: Floats) -> None:
         """Every class stays in the cohort, and none is weighed."""
 
     def process(self, piece: Piece, wanted: Wanted) -> Iterator[Candidate]:
-        while self._phrases and self._phrases[0].end_ms < self.known_ms - CONTEXT_MS:
-            self._phrases.popleft()
+        self._history.forget(self.known_ms)
         yield from self.judge(self._scorer.process(piece), wanted)
         self.known_ms = max(self.known_ms, self._scorer.known_ms)
 
     def judge(self, phrases: Iterable[Phrase], wanted: Wanted) -> Iterator[Candidate]:
         calibration, rows = self._model.calibration, self._rows
         for phrase in phrases:
-            self._phrases.append(phrase)
+            self._history.phrases.append(phrase)
             self.known_ms = phrase.end_ms
             if self._ranking:
                 self._ranking.add(phrase)
@@ -97,18 +95,4 @@ class LightRecogniser:
         return extent_of(sounds[own], elements[own].tolist())
 
     def evidence(self, species: int, now_ms: int, anchor: Extent) -> Evidence:
-        bird = self._model.element_classes[species]
-        phrases = [one for one in self._phrases if now_ms - CONTEXT_MS <= one.end_ms <= now_ms]
-        tracks = np.concatenate([one.tracks[:, bird] for one in phrases])
-        looks = np.array([np.nan if one.look is None else one.look[bird] for one in phrases], np.float32)
-        looks = looks.repeat([len(one.sounds) for one in phrases])
-        votes = (
-            tracks - math.log(EVEN_POSTERIOR) + LOOK_VOTE * np.nan_to_num(looks - math.log(EVEN_POSTERIOR))
-        )
-
-        def elements(rows: Ints) -> list[int | None]:
-            return np.concatenate([one.elements[:, bird] for one in phrases])[rows].tolist()
-
-        return Evidence(
-            join_sounds([one.sounds for one in phrases]), votes.clip(-MOST_VOTE, MOST_VOTE), elements
-        )
+        return self._history.evidence(self._model.element_classes[species], now_ms)
