@@ -56,7 +56,10 @@ def _own_name(url: str, ca_file: str) -> str | None:
 
 def tls_options(url: str, ca_file: str) -> dict[str, str]:
     # The FFmpeg inside the wheel does not know where this system keeps its authorities.
-    options = {"tls_verify": "1", "ca_file": ca_file or ssl.get_default_verify_paths().cafile}
+    options: dict[str, str | None] = {
+        "tls_verify": "1",
+        "ca_file": ca_file or ssl.get_default_verify_paths().cafile,
+    }
     if ca_file and url.partition(":")[0] in TLS_PORTS:
         options["verifyhost"] = _own_name(url, ca_file)
     return {key: value for key, value in options.items() if value}

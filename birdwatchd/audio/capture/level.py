@@ -58,7 +58,7 @@ class _Channel:
         self._varies = (
             self._varies
             or high - low > DEAD_SWING
-            or np.count_nonzero(np.diff(np.sort(samples))) >= DEAD_VALUES
+            or int(np.count_nonzero(np.diff(np.sort(samples)))) >= DEAD_VALUES
         )
 
     def level(self) -> Level:

@@ -41,7 +41,7 @@ def _pull(request: wire.Request, sender: wire.Sender) -> None:
                     sender.send(wait=False)
                     wire.still_alive()
     except av.FFmpegError as error:
-        causes = [why_refused(url, request.ca_file) or error.strerror]
+        causes = [why_refused(url, request.ca_file) or str(error.strerror)]
         if isinstance(error, av.HTTPUnauthorizedError):
             causes.append("check the user name and the password, in which a % is written as %25")
         if login_is_ambiguous(url):

@@ -77,8 +77,8 @@ def _user_faults(user: pwd.struct_passwd, files: list[Path], state_dir: Path) ->
             yield f"the user {name} cannot read {path}: run `chgrp {group} {where}; chmod {mode} {where}`"
     if state_dir.is_dir():
         kept = [path for path in state_dir.iterdir() if path.name != "lost+found"]
-        if path := next((path for path in (state_dir, *kept) if not _may(user, "-w", path)), None):
-            yield f"the user {name} cannot write to {path}: run `chown -R {name}: {state_dir}`"
+        if locked := next((path for path in (state_dir, *kept) if not _may(user, "-w", path)), None):
+            yield f"the user {name} cannot write to {locked}: run `chown -R {name}: {state_dir}`"
 
 
 def check_access(config_path: Path, config: Config, unit_path: Path = UNIT) -> str:

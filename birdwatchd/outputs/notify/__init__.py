@@ -1,0 +1,1 @@
+"""Notifications for people, through Apprise: ntfy, Telegram, mail and the rest."""
