@@ -1,18 +1,19 @@
 """A trained model: everything that the engine needs."""
 
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from birdwatchd.errors import UsageError
 from birdwatchd.models.birdnet.look import BirdnetLook
 from birdwatchd.models.bundle import read_part
 from birdwatchd.models.elements.scoring import BACKGROUNDS, ElementModel
 from birdwatchd.models.looks.small import GmmUbmLook, NetworkLook
+from birdwatchd.models.names import Checklist, birds_called, keys, refusal, usual_bird
 from birdwatchd.models.ranges import may_occur, shares_in_week
-from birdwatchd.models.species import DEFAULT_LANGUAGE, Species, find_language, find_species, matches
+from birdwatchd.models.species import DEFAULT_LANGUAGE, Species, find_language
 from birdwatchd.place import Location
 from birdwatchd.tracks.binding import Floats
 from birdwatchd.tracks.tracker import TrackerSettings
@@ -74,8 +75,13 @@ class Model(msgspec.Struct, frozen=True, dict=True):
     def _read_species(self, code: str) -> list[Species]:
         if not (look := self.birdnet):
             return [bird for bird in self.birds if bird.scientific_name not in self.unlisted]
-        pairs = zip(look.classes, look.names[code].read().decode().split("\n"), strict=True)
-        return [Species(*pair, BIRDNET_MIN_CONFIDENCE) for pair in pairs][: look.birds + look.animals]
+        pairs = zip(look.classes, self._common_names(code), strict=False)
+        return [Species(*pair, BIRDNET_MIN_CONFIDENCE) for pair in pairs]
+
+    def _common_names(self, code: str) -> list[str]:
+        look = self.birdnet
+        assert look
+        return look.names[code].read().decode().split("\n")[: look.birds + look.animals]
 
     @property
     def species(self) -> list[Species]:
@@ -94,27 +100,51 @@ class Model(msgspec.Struct, frozen=True, dict=True):
         names = (bird.scientific_name for bird in self.birds)
         return {self.index[name]: bird for bird, name in enumerate(names) if name in self.index}
 
-    def row_of(self, name: str, language: str | None = None) -> int:
-        """By its scientific name, or its common one in any language: `language` first, then English.
+    @cached_property
+    def _checklists(self) -> dict[str, Checklist]:
+        return {}
 
-        Raises UsageError.
+    def _checklist(self, language: str | None) -> Checklist:
+        code = find_language(language, self.languages)
+        return self._checklists.setdefault(code, Checklist(self.species_in(code)))
+
+    def look_up(self, names: Iterable[str], language: str | None = None) -> dict[str, list[int]]:
+        """The rows in `species` of each name: none if it is unknown, and several if it is shared.
+
+        A name may be scientific, or common in any language: `language` first, then English.
         """
-        if name in self.index:
-            return self.index[name]
-        named = self.species_in(language)
-        found = matches(name, named) or matches(name, self.species)
-        if not found:
-            found = {row for code in self.languages for row in matches(name, self._read_species(code))}
-        if len(found) > 1:
-            choices = " or ".join(named[row].scientific_name for row in sorted(found))
-            raise UsageError(f"{name!r} may be {choices}: use the scientific name")
-        if found:
-            return found.pop()
-        return self.index[find_species(name, named, can_add=not self.birdnet).scientific_name]
+        found = {name: [self.index[name]] if name in self.index else [] for name in names}
+        if missing := [name for name, rows in found.items() if not rows]:
+            own, english = self._checklist(language), self._checklist(None)
+            found |= {name: own.exactly(name) or english.rows(name) for name in missing}
+        # To a birder who writes English, Robin is not whichever bird another language calls so.
+        missing = [
+            name for name, rows in found.items() if not (rows or usual_bird(name) or birds_called(name))
+        ]
+        for code in self.languages if missing and self.birdnet else ():
+            foreign = keys(self._common_names(code))
+            for name, key in zip(missing, keys(missing), strict=True):
+                if key in foreign:
+                    rows = (row for row, other in enumerate(foreign) if other == key)
+                    found[name] = sorted({*found[name], *rows})
+        return found
+
+    def rows_of(self, names: Sequence[str], language: str | None = None) -> list[int]:
+        """As `look_up`. Raises UnknownSpecies with all the names that have no one row."""
+        found = self.look_up(names, language)
+        if unknown := {name: rows for name, rows in found.items() if len(rows) != 1}:
+            raise refusal(unknown, self._checklist(language), is_birdnet=bool(self.birdnet))
+        return [found[name][0] for name in names]
+
+    def row_of(self, name: str, language: str | None = None) -> int:
+        return self.rows_of([name], language)[0]
+
+    def find_all(self, names: Sequence[str], language: str | None = None) -> list[Species]:
+        """As `rows_of`, and named in `language`."""
+        return [self.species_in(language)[row] for row in self.rows_of(names, language)]
 
     def find(self, name: str, language: str | None = None) -> Species:
-        """As `row_of`, and named in `language`."""
-        return self.species_in(language)[self.row_of(name, language)]
+        return self.find_all([name], language)[0]
 
     def shares(self, location: Location | None, week: int | None) -> Floats:
         """[species]: how common each bird is there, up to 1. It is 0 for those that are absent, or no birds."""

@@ -1,9 +1,8 @@
-"""Species, and finding them by the names that users type."""
+"""Species, targets, and the languages of their names."""
 
-import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
@@ -37,19 +36,6 @@ def slug(name: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", re.sub("['\u2019]", "", letters.casefold())))
 
 
-def _keys(names: Iterable[str]) -> list[str]:
-    """Like `slug`, but quick for thousands, and with no separators at all."""
-    text = unicodedata.normalize("NFKD", "\n".join(names)).casefold()
-    return re.sub(r"[^\w\n\u0d00-\u0e7f\u3099\u309a]+|_", "", text).split("\n")
-
-
-def matches(name: str, known: Sequence[Species]) -> set[int]:
-    """The rows with this common or scientific name."""
-    (key,) = _keys([name.replace("\n", " ")])
-    keys = _keys(text for one in known for text in (one.common_name, one.scientific_name))
-    return {row // 2 for row, other in enumerate(keys) if other == key}
-
-
 def find_language(language: str | None, known: Sequence[str]) -> str:
     """The code of `known` for one such as de, pt-BR or fr_FR. Raises UsageError."""
     code = (language or DEFAULT_LANGUAGE).strip().lower().replace("-", "_")
@@ -59,22 +45,3 @@ def find_language(language: str | None, known: Sequence[str]) -> str:
                 return spelling
     hint = "" if len(known) > 1 else " A bundle that `birdwatchd model birdnet` downloads has many more."
     raise UsageError(f"the model has no names in {language!r}, only in {', '.join(known)}.{hint}")
-
-
-def find_species(name: str, known: Sequence[Species], *, can_add: bool = True) -> Species:
-    """The species with this common or scientific name. Raises UsageError with the nearest match."""
-    names = {slug(text): (text, one) for one in known for text in (one.common_name, one.scientific_name)}
-    key = slug(name)
-    if key in names:
-        return names[key][1]
-    near = [other for other in names if f"_{key}_" in f"_{other}_"][:4]
-    near = near or difflib.get_close_matches(key, names, n=1)
-    hint = f" Did you mean {' or '.join(repr(names[other][0]) for other in near)}?" if near else ""
-    adding = (
-        " `birdwatchd model birdnet` makes a model of 6,000 birds. Or add one, by its scientific name:\n"
-        '  birdwatchd fetch "Genus species" -o recordings\n'
-        "  birdwatchd train --extend recordings/manifest.csv -o my.model"
-    )
-    raise UsageError(
-        f"the model has no species {name!r}.{hint}\n`birdwatchd species` lists them.{adding if can_add else ''}"
-    )
