@@ -8,6 +8,7 @@ from birdwatchd.cli.main import main
 from birdwatchd.detection.engine import Engine
 from birdwatchd.detection.scope import Scope
 from birdwatchd.models.elements.scoring import Element
+from birdwatchd.models.model import load_model
 from birdwatchd.plots.excerpt import read_excerpt
 from birdwatchd.plots.recording import draw_recording
 from birdwatchd.plots.repertoire import draw_repertoire
@@ -35,7 +36,7 @@ def test_a_whistle_is_drawn_at_its_time_and_pitch(tmp_path):
     seconds = np.arange(3 * RATE) / RATE
     whistle = 0.3 * np.sin(2 * np.pi * 5000 * seconds) * (abs(seconds - 2.05) < 0.05)
     soundfile.write(tmp_path / "a.wav", whistle + np.random.default_rng(0).normal(0, 1e-3, 3 * RATE), RATE)
-    excerpt = read_excerpt(tmp_path / "a.wav", shared_model(None), Scope(), 1, 60)
+    excerpt = read_excerpt(tmp_path / "a.wav", load_model(), Scope(), 1, 60)
     track = max(excerpt.tracks, key=lambda one: len(one.khz))
     assert (track.start_s, np.median(track.khz)) == pytest.approx((2, 5), abs=0.05)
     draw_recording(figure := Figure(), excerpt, "title")
