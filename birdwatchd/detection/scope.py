@@ -29,7 +29,8 @@ class Scope(msgspec.Struct, frozen=True):
 
     def target_rows(self, model: Model) -> dict[int, Target]:
         """By their rows in `model.species`. Raises UsageError for a name that the model lacks."""
-        return {model.row_of(one.species, self.language): one for one in self.targets or ()}
+        targets = self.targets or ()
+        return dict(zip(model.rows_of([one.species for one in targets], self.language), targets, strict=True))
 
     def shares(self, model: Model) -> Floats:
         """[species]: how common each one is taken to be, and 0 if it is not listened for."""

@@ -45,10 +45,11 @@ class Case(msgspec.Struct, frozen=True):
 
 def plan(model: Model, recordings: Sequence[Recording], condition: Condition = "clean") -> list[Case]:
     """Sorts the recordings into targets, strangers and non-bird audio. A condition applies to the birds."""
+    found = model.look_up(
+        {name for one in recordings for name in (one.species, *one.background_species) if name}
+    )
     known = {
-        slug(name): one.scientific_name
-        for one in model.species
-        for name in (one.common_name, one.scientific_name)
+        slug(name): model.species[rows[0]].scientific_name for name, rows in found.items() if len(rows) == 1
     }
     birds = [one for one in recordings if one.species]
     weather = weather_by_fold(birds, recordings) if condition == "distant" else {}
