@@ -103,14 +103,12 @@ class BirdweatherOutput(TriableOutput):
         name, start = bout["scientific_name"], datetime.fromisoformat(bout["start"])
         if self._settings.sound and self._uploaded[0] != bout["id"]:
             self._uploaded = bout["id"], self._upload_sound(bout, start, context)
-        row = self._model.index.get(name)
+        row = self._model.index.get(name)  # for the English name
         detection = {
             "timestamp": self._stamp(start),
             "lat": self._place.latitude,
             "lon": self._place.longitude,
-            "commonName": bout["common_name"]
-            if row is None
-            else self._model.species[row].common_name,  # in English
+            "commonName": bout["common_name"] if row is None else self._model.species[row].common_name,
             "scientificName": name,
             "algorithm": ALGORITHM,
             "confidence": bout["birdnet_confidence"],

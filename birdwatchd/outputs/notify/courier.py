@@ -92,6 +92,7 @@ class _CauseFinder(logging.Handler):
 
 def _notify(url: str, message: Message | None) -> str | None:
     import apprise
+    from apprise.attachment.file import AttachFile
 
     # Without these, a phone would fetch Apprise's logo from GitHub for each bird.
     looks: dict[str, Any] = {
@@ -111,7 +112,7 @@ def _notify(url: str, message: Message | None) -> str | None:
     kind = apprise.NotifyType.WARNING if message.warning else apprise.NotifyType.INFO
     finder = _CauseFinder()
     logging.basicConfig(level=logging.DEBUG, handlers=[finder], force=True)
-    clips = [apprise.attachment.file.AttachFile(message.clip, name=message.clip_name)] if message.clip else []
+    clips = [AttachFile(message.clip, name=message.clip_name)] if message.clip else []
     for attach in (*clips, None):  # a server may take text, and no files
         if services.notify(message.body, message.title, kind, apprise.NotifyFormat.TEXT, attach=attach):
             return None
