@@ -94,10 +94,9 @@ class BirdweatherOutput(TriableOutput):
 
     def try_out(self) -> str:
         self._request("GET", "/stats")
-        return (
-            f"it knows the token. It will publish each bout{', its sound' * self._settings.sound} and the position "
-            f"{self._place.latitude},{self._place.longitude}"
-        )
+        sound, place = ", its sound" * self._settings.sound, self._place
+        position = f"{place.latitude},{place.longitude}"
+        return f"it knows the token. It will publish each bout{sound} and the position {position}"
 
     def _publish(self, bout: dict[str, Any], context: Context) -> None:
         name, start = bout["scientific_name"], datetime.fromisoformat(bout["start"])
