@@ -16,7 +16,7 @@ from birdwatchd.cli.options import count, probability
 from birdwatchd.errors import UsageError
 from birdwatchd.models.species import slug
 from birdwatchd.station.config.schema import add_config_argument, load_config
-from birdwatchd.store.queries import History, Selection, open_history
+from birdwatchd.store.old_queries import History, Selection, open_history
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""What a station keeps: the database, its outbox and the clips."""
+"""What a station or a results folder keeps: the database, its outbox and the clips."""

@@ -11,7 +11,7 @@ import msgspec
 
 from birdwatchd.errors import BirdwatchError
 from birdwatchd.store.database import clip_path
-from birdwatchd.store.queries import Selection, open_history
+from birdwatchd.store.old_queries import Selection, open_history
 from birdwatchd.web.markup import Markup, tag
 
 PAGE_SIZE = 24
