@@ -12,6 +12,7 @@ from birdwatchd.corpus.xenocanto.api import API_URL, Client
 from birdwatchd.corpus.xenocanto.choice import search
 from birdwatchd.corpus.xenocanto.collection import Collection
 from birdwatchd.errors import BirdwatchError, UsageError
+from birdwatchd.models.names import birds_called
 
 log = logging.getLogger(__name__)
 
@@ -55,11 +56,15 @@ def _fetch(client: Client, collection: Collection, name: str, args: argparse.Nam
             collection.fill(client, entries, args.type, args.count)
         elif not collection.recordists(name):
             place = f" from {args.country}" if args.country else ""
-            log.error('xeno-canto has no recordings of %r%s. Names are as in "Emberiza cirlus"', name, place)
+            whole = " or ".join(repr(bird.english[0]) for bird in birds_called(name))
+            hint = f"Did you mean {whole}?" if whole else 'Names are as in "Emberiza cirlus"'
+            log.error("xeno-canto has no recordings of %r%s. %s", name, place, hint)
             return False
     held = collection.recordists(name)
     if held:
         print(f"{name}: {plural(len(held), 'recording')} by {plural(len(set(held)), 'recordist')}")
     else:
-        log.error("%s: every recording is restricted, unreadable, or licensed without derivatives", name)
+        log.error(
+            "%s: every recording is restricted, questioned, an imitation, unreadable or no-derivatives", name
+        )
     return bool(held)

@@ -2,22 +2,28 @@
 
 import math
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from birdwatchd.corpus.tables import read_rows, read_text
-from birdwatchd.errors import UsageError
+from birdwatchd.audio.files import open_audio
+from birdwatchd.corpus.tables import is_blank, read_rows, read_text
+from birdwatchd.corpus.wording import names_nothing
+from birdwatchd.errors import InputError, UsageError
 
 # What Raven and Audacity propose. The results of `analyze` have other names, so a model never learns from
 # its own guesses by accident.
 _SUFFIXES = (".Table.1.selections.txt", ".selections.txt", ".labels.txt", ".txt")
+_NAMES = ("scientific_name", "species", "common_name")
+_REMARKS = ("annotation", "label", "species_code", "class", "tags", "notes", "note", "comment", "comments")
 _RAVEN_COLUMNS = {
     "begin_time_s": (),
     "end_time_s": (),
     "file_offset_s": (),
     "begin_file": ("begin_path",),
-    "scientific_name": ("species", "common_name", "annotation", "label", "species_code"),
+    **dict.fromkeys(_NAMES + _REMARKS, ()),
 }
+_ROUNDING_S, _ESTIMATE = 0.25, 0.01  # by which a label may overrun: an MP3's length is only estimated
 _AUDACITY_LINE = re.compile(r"\s*(-?[\d.,]+)[\t ]+(-?[\d.,]+)(?:[\t ](.*))?")
 
 
@@ -25,6 +31,9 @@ class Label(NamedTuple):
     start_s: float
     end_s: float
     text: str
+    line: int
+    names: tuple[str, ...] = ()  # in Raven's other columns for a species
+    remarks: tuple[str, ...] = ()  # in its other columns of free text
 
 
 def labels_beside(audio: Path) -> Path | None:
@@ -45,29 +54,44 @@ def read_labels(path: Path, audio: Path) -> list[Label]:
     """The labels of this recording, in order of time. Raises UsageError with the line at fault."""
     text = read_text(path)
     rows = read_rows(path, text, "begin_time_s", _RAVEN_COLUMNS)
-    labels = set()  # Raven repeats each selection for every view
+    labels = []
     for line, row in rows or ():
         if row["begin_file"] and Path(row["begin_file"].replace("\\", "/")).stem != audio.stem:
             continue
-        label = _label(path, line, row["begin_time_s"], row["end_time_s"], row["scientific_name"])
+        names, remarks = ([row[one] for one in part if not is_blank(row[one])] for part in (_NAMES, _REMARKS))
+        remarks.sort(key=names_nothing)
+        label = _label(path, line, row["begin_time_s"], row["end_time_s"], (names or remarks or [""]).pop(0))
+        label = label._replace(names=tuple(names), remarks=tuple(remarks))
         if row["file_offset_s"]:  # in a table of several files, Begin Time runs on from one to the next
             start_s = _seconds(path, line, row["file_offset_s"])
-            label = Label(start_s, start_s + label.end_s - label.start_s, label.text)
-        labels.add(label)
+            label = label._replace(start_s=start_s, end_s=start_s + label.end_s - label.start_s)
+        labels.append(label)
     if rows is None:
         for line, content in enumerate(text.splitlines(), 1):
             if match := _AUDACITY_LINE.fullmatch(content):
-                labels.add(_label(path, line, match[1], match[2], (match[3] or "").split("\t")[0].strip()))
+                labels.append(_label(path, line, match[1], match[2], (match[3] or "").split("\t")[0].strip()))
             elif content.strip() and not content.startswith("\\"):  # a backslash opens a frequency range
                 raise UsageError(f"{path}, line {line}: neither an Audacity label nor a Raven table's header")
     spans = sorted(label for label in labels if label.end_s > label.start_s)
     if not spans:
         raise UsageError(f"{path}: no label marks a span of {audio.name}")
+    _check_length(path, max(spans, key=lambda label: label.end_s), audio)
     return spans
 
 
+def _check_length(path: Path, last: Label, audio: Path) -> None:
+    seconds = 0.0
+    with suppress(InputError), open_audio(audio) as opened:  # that is reported when it is read
+        seconds = opened.duration_s
+    if seconds and (last.start_s >= seconds or last.end_s > seconds * (1 + _ESTIMATE) + _ROUNDING_S):
+        raise UsageError(
+            f"{path}, line {last.line}: the label ends at {last.end_s:g} s, past the end of {audio.name}, "
+            f"which lasts {seconds:.1f} s. Are these the labels of another file, or of an uncut one?"
+        )
+
+
 def _label(path: Path, line: int, start: str, end: str, text: str) -> Label:
-    label = Label(_seconds(path, line, start), _seconds(path, line, end), text)
+    label = Label(_seconds(path, line, start), _seconds(path, line, end), text, line)
     if label.end_s < label.start_s:
         raise UsageError(f"{path}, line {line}: the label ends before it starts")
     return label

@@ -1,7 +1,10 @@
 """The recordings to train or evaluate on, from CSV manifests or a folder for each species."""
 
+import logging
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NoReturn
 
@@ -9,10 +12,23 @@ import msgspec
 from msgspec.structs import replace
 
 from birdwatchd.audio.files import AUDIO_SUFFIXES, find_audio
-from birdwatchd.corpus.labels import labels_beside, read_labels
-from birdwatchd.corpus.tables import read_rows, read_text
+from birdwatchd.corpus.labels import Label, labels_beside, read_labels
+from birdwatchd.corpus.tables import is_blank, read_rows, read_text
+from birdwatchd.corpus.wording import (
+    denied,
+    is_anything_else,
+    is_doubtful,
+    is_noise,
+    means,
+    names_nothing,
+    scientific_name,
+    species_named,
+)
 from birdwatchd.errors import InputError, UsageError
-from birdwatchd.models.species import slug
+from birdwatchd.models.names import birds_called, is_name_of, usual_bird
+from birdwatchd.models.species import Species
+
+log = logging.getLogger(__name__)
 
 MANIFEST_NAME = "manifest.csv"
 _COLUMNS = {
@@ -29,8 +45,9 @@ _COLUMNS = {
     "labels": (),
 }
 _YES, _NO = {"yes", "y", "true", "1"}, {"no", "n", "false", "0", ""}
-_NO_VALUE = {"", "na", "n_a", "nan", "null", "none"}  # as slugs; what R, pandas and people put in a blank
-_SOUND_TYPES = {"", "song", "songs", "call", "calls", "alarm", "flight", "male", "female", "label"}
+ANY_SPECIES = "*"
+
+Known = Callable[[str], Species | None]  # a model's species, by a name in any of its languages
 
 
 class Recording(msgspec.Struct, frozen=True):
@@ -45,82 +62,105 @@ class Recording(msgspec.Struct, frozen=True):
     birds_possible: bool = False
     label: str = ""  # what a sound that is no bird is, or the label file's word for the species
     spans: tuple[tuple[float, float], ...] = ()  # seconds; empty for the whole file
+    not_species: str = ""  # it may hold any sound but this species; ANY_SPECIES: but those being taught
     synthetic: bool = False  # no file: training makes it, from the number in `path`
 
 
 def read_sources(
-    sources: Sequence[Path], *, folds: Collection[int] | None = None, labelled: bool = True
+    sources: Sequence[Path],
+    *,
+    folds: Collection[int] | None = None,
+    labelled: bool = True,
+    known: Known = lambda _: None,
 ) -> list[Recording]:
     """Every recording of the sources, once. Raises UsageError with the file and line at fault.
 
     `folds` picks among the rows that have a fold; those without one are always kept. With `labelled` false,
     a recording needs no species, and a folder's name is only the `label` of the sounds in it.
     """
-    found = [one for source in sources for one in _read_source(Path(source), labelled)]
+    known = cache(known)
+    found = [one for source in sources for one in _read_source(Path(source), labelled, known)]
     common_names = {one.species: one.common_name for one in reversed(found) if one.common_name}
     unique: dict[object, Recording] = {}
     for one in found:
         if folds is None or one.fold is None or one.fold in folds:
             named = replace(one, common_name=common_names.get(one.species, one.species))
-            unique.setdefault((one.path.resolve(), one.species, one.spans), named)
+            unique.setdefault((one.path.resolve(), one.species, one.not_species, one.spans), named)
     if found and not unique:
         raise UsageError(f"no recording of {', '.join(map(str, sources))} is in folds {sorted(folds or ())}")
     return list(unique.values())
 
 
-def scientific_name(text: str) -> str:
-    """One spelling for `erithacus_rubecula`, `ERITHACUS RUBECULA` and the like."""
-    return " ".join(text.replace("_", " ").split()).capitalize()
-
-
-def _read_source(source: Path, labelled: bool) -> list[Recording]:
+def _read_source(source: Path, labelled: bool, known: Known) -> list[Recording]:
     if (source / MANIFEST_NAME).is_file():
         source /= MANIFEST_NAME
     if source.is_dir():
-        recordings = list(_read_folder(source, labelled))
+        recordings = list(_read_folder(source, labelled, known))
     elif source.suffix.lower() in AUDIO_SUFFIXES and source.is_file():
-        recordings = _apply_labels(Recording(source), labels_beside(source), labelled)
+        recordings = _apply_labels(Recording(source), labels_beside(source), labelled, known)
     else:
-        recordings = list(_read_manifest(source, labelled))
+        recordings = list(_read_manifest(source, labelled, known))
     if not recordings:
         raise UsageError(f"{source}: holds no recordings")
     return recordings
 
 
-def _read_folder(folder: Path, labelled: bool) -> Iterator[Recording]:
+def _read_folder(folder: Path, labelled: bool, known: Known) -> Iterator[Recording]:
     def refuse(error: InputError) -> NoReturn:
         raise UsageError(str(error))
 
     for path in find_audio(folder, refuse):
         parents = path.relative_to(folder).parts[:-1]
         name = parents[0] if parents else folder.resolve().name
-        if not labelled:
-            recording = Recording(path, label=name)
-        elif both := re.fullmatch(r"(\S+ [^_]+)_(.+)", name):  # BirdNET's "Genus species_Common Name"
-            recording = Recording(path, scientific_name(both[1]), both[2])
-        elif parents or re.fullmatch(r"[A-Z][a-z]+[ _][a-z]+", name):
-            recording = Recording(path, scientific_name(name))
-        else:
-            recording = Recording(path)
-        yield from _apply_labels(recording, labels_beside(path), labelled)
+        lone = not parents and not re.fullmatch(r"-?([A-Z][a-z]+[ _][a-z]+|\S+ [^_]+_.+)", name)
+        for recording in [Recording(path)] if lone and labelled else _in_folder(path, name, labelled):
+            yield from _apply_labels(recording, labels_beside(path), labelled, known)
 
 
-def _read_manifest(manifest: Path, labelled: bool) -> Iterator[Recording]:
+def _in_folder(path: Path, name: str, labelled: bool) -> list[Recording]:
+    """As BirdNET-Analyzer reads a folder's name, in which commas part several species."""
+    parts = name.split(",") if all("_" in part for part in name.split(",")) else [name]
+    if not labelled:
+        of_species = any(map(species_named, (denied(name), denied(name).partition("_")[0])))
+        return [_named(Recording(path), name) if of_species else Recording(path, label=name)]
+    found = [_named(Recording(path), part) for part in parts]
+    species = {one.species for one in found if one.species}
+    return [replace(one, background_species=tuple(sorted(species - {one.species}))) for one in found]
+
+
+def _named(recording: Recording, name: str) -> Recording:
+    """With what a folder's name or a `species` cell says: a species, what it is not, or a sound to reject."""
+    if not name:
+        return recording
+    if is_noise(name):
+        return replace(recording, label=name)
+    if is_anything_else(name):
+        return replace(recording, label=name, not_species=ANY_SPECIES, birds_possible=True)
+    bare = denied(name) or name.strip()
+    if is_doubtful(bare):
+        raise UsageError(f"{recording.path}: {name!r} is no sure species. Name it, or leave it out")
+    both = re.fullmatch(r"(\S+ [^_]+)_(.+)", bare)  # BirdNET's "Genus species_Common Name"
+    species = scientific_name(both[1] if both else bare)
+    if denied(name):
+        return replace(recording, not_species=species, birds_possible=True)
+    return replace(recording, species=species, common_name=recording.common_name or (both[2] if both else ""))
+
+
+def _read_manifest(manifest: Path, labelled: bool, known: Known) -> Iterator[Recording]:
     rows = read_rows(manifest, read_text(manifest), "path", _COLUMNS)
     if rows is None:
         raise UsageError(f"{manifest}: no header with a `path` column; the first line should be path,species")
     for line, row in rows:
         try:
-            cells = {name: "" if name != "path" and _is_blank(text) else text for name, text in row.items()}
-            recording = _parse_row(cells, manifest.parent)
+            cells = {
+                name: "" if name != "path" and (is_blank(text) or text == "-") else text
+                for name, text in row.items()
+            }
+            recording = _named(_parse_row(cells, manifest.parent), cells["species"])
             labels = _find(cells["labels"], manifest.parent) if cells["labels"] else None
-            yield from _apply_labels(recording, labels or labels_beside(recording.path), labelled)
+            yield from _apply_labels(recording, labels or labels_beside(recording.path), labelled, known)
         except UsageError as error:
             raise UsageError(f"{manifest}, line {line}: {error}") from error
-
-
-def _is_blank(text: str) -> bool:
-    return len(text) <= len("#N/A") and slug(text) in _NO_VALUE
 
 
 def _parse_row(row: dict[str, str], folder: Path) -> Recording:
@@ -132,7 +172,6 @@ def _parse_row(row: dict[str, str], folder: Path) -> Recording:
     others = map(scientific_name, re.split("[;,|]", row["background_species"]))
     return Recording(
         path=_find(row["path"], folder),
-        species=scientific_name(row["species"]),
         common_name=" ".join(row["common_name"].split()),
         fold=int(fold[1]) if fold else None,
         recordist=row["recordist"],
@@ -156,31 +195,80 @@ def _find(text: str, folder: Path) -> Path:
     raise UsageError(f"no file {path} (paths start from the manifest's folder)")
 
 
-def _apply_labels(recording: Recording, path: Path | None, labelled: bool) -> list[Recording]:
+def _apply_labels(recording: Recording, path: Path | None, labelled: bool, known: Known) -> list[Recording]:
     """The recording with its spans. One without a species becomes one for each that its labels name."""
     labels = read_labels(path, recording.path) if path else []
 
-    def only(texts: Collection[str], species: str) -> Recording:
-        spans = sorted({(one.start_s, one.end_s) for one in labels if one.text in texts})
-        return replace(recording, species=species, spans=tuple(spans))
+    def only(chosen: Iterable[Label], one: Recording) -> Recording:
+        # Raven repeats each selection for every view.
+        return replace(one, spans=tuple(sorted({(label.start_s, label.end_s) for label in chosen})))
 
-    texts = {label.text for label in labels}
-    unnamed = {text for text in texts if all(w in _SOUND_TYPES or w.isdigit() for w in slug(text).split("_"))}
-    if labelled and not recording.species:
-        names = {text: scientific_name(text) for text in texts - unnamed}
-        if not names:
+    if not recording.species and (not labelled or recording.not_species or is_noise(recording.label)):
+        return [only(labels, recording)]
+    if recording.species and not path:
+        return [recording]
+    sure = [label for label in labels if not any(map(is_doubtful, (*label.names, *label.remarks)))]
+    texts = {label.text for label in sure}
+    if recording.species:
+        own = Species(recording.species, recording.common_name or recording.species)
+        species = {
+            text: own
+            for text in texts
+            if names_nothing(text) or means(text, own, recording.label) or _same(text, own, known)
+        }
+        _check_columns(path, sure, species, known, own)
+        if not species:
+            shown = ", ".join(map(repr, sorted({label.text for label in labels})[:5]))
+            raise UsageError(
+                f"{path}: no label names {recording.species}, only {shown}. "
+                "If one of these means it, put that in a manifest's `label` column"
+            )
+    else:
+        species = {text: named for text in texts if (named := species_named(text) or known(text))}
+        _check_columns(path, sure, species, known, None)
+        if not species:
             raise UsageError(
                 f"{recording.path} has no species: give it one in a manifest's `species` column, "
                 "or put it in a folder named like Emberiza_cirlus"
             )
-        return [only([t for t in names if names[t] == name], name) for name in sorted(set(names.values()))]
-    if not labels or not recording.species:
-        return [only(texts, recording.species)]
-    own = [slug(name) for name in (recording.species, recording.common_name, recording.label) if name]
-    wanted = unnamed | {text for text in texts if any(f"_{name}_" in f"_{slug(text)}_" for name in own)}
-    if not wanted:
-        raise UsageError(
-            f"{path}: no label names {recording.species}, only {', '.join(map(repr, sorted(texts)[:5]))}. "
-            "If one of these means it, put that in a manifest's `label` column"
-        )
-    return [only(wanted, recording.species)]
+    chosen = defaultdict(list)
+    for label in sure:
+        if named := species.get(label.text):
+            chosen[named.scientific_name].append(label)
+    if left_out := len(labels) - sum(map(len, chosen.values())):
+        shown = ", ".join(map(repr, sorted(texts - set(species))[:5])) or "those in doubt"
+        log.info("%s: %d of %d labels are left out, such as %s", path, left_out, len(labels), shown)
+    return [only(chosen[name], replace(recording, species=name)) for name in sorted(chosen)]
+
+
+def _same(text: str, species: Species, known: Known) -> bool:
+    found = None if is_doubtful(text) or species_named(text) else known(text)
+    return found is not None and is_name_of(species.scientific_name, found)
+
+
+def _check_columns(
+    path: Path | None, labels: Sequence[Label], used: Mapping[str, Species], known: Known, own: Species | None
+) -> None:
+    """Refuses a Raven row that names two species: one column was corrected, and there is no telling which."""
+    partners: dict[tuple[str, int], str] = {}
+    rows = {(one.text, one.names, one.remarks): one.line for one in reversed(labels)}
+    for (text, names, remarks), line in reversed(rows.items()):
+        species = used.get(text)
+        for column, other in enumerate((*names, *remarks)):
+            if species is None:
+                differs = own is not None and column < len(names) and means(other, own)
+            elif names_nothing(other) or means(other, species) or _same(other, species, known):
+                differs = False
+            elif usual_bird(other) or birds_called(other) or is_noise(other):
+                differs = True
+            else:  # of a species that is new to us, any one common name is as good as another
+                is_new = not (usual_bird(species.scientific_name) or known(species.scientific_name))
+                is_new &= species.common_name in ("", species.scientific_name)
+                differs = column < len(names) and not (
+                    is_new and partners.setdefault((text, column), other) == other
+                )
+            if differs:
+                raise UsageError(
+                    f"{path}, line {line}: one column says {text!r} and another {other!r}. "
+                    "Make them agree, or empty the one that is wrong"
+                )

@@ -13,8 +13,13 @@ from birdwatchd.models.species import slug
 MAX_BYTES = 100_000_000
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_LINES = 50
+_NO_VALUE = {"na", "n_a", "nan", "null", "none"}  # as slugs; what R, pandas and people put in a blank
 
 Row = tuple[int, dict[str, str]]  # a line number, and the cells by column
+
+
+def is_blank(cell: str) -> bool:
+    return not cell or (len(cell) <= len("#N/A") and slug(cell) in _NO_VALUE)
 
 
 def read_text(path: Path) -> str:

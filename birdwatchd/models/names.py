@@ -58,7 +58,7 @@ def _key(name: str) -> str:
 @cache
 def _table() -> _Table:
     scientific, english, short = [], [], []
-    genera = defaultdict(list)
+    genera: dict[str, list[str]] = defaultdict(list)
     for line in TABLE.read_text(encoding="utf-8").splitlines():
         if line.startswith("="):
             group = line[1:].lower().split()
@@ -213,7 +213,7 @@ class UnknownSpecies(UsageError):
 
 def refusal(found: dict[str, list[int]], known: Checklist, *, is_birdnet: bool) -> UnknownSpecies:
     """For names that have no row in `known`, or several."""
-    problems, lacking, in_birdnet = {}, [], []
+    problems, suggest_birdnet, suggest_adding = {}, False, False
     for name, rows in found.items():
         problems[name] = f"the model has no species {name!r}."
         if rows:
@@ -226,11 +226,12 @@ def refusal(found: dict[str, list[int]], known: Checklist, *, is_birdnet: bool) 
             there = [f"{one.english[0]} ({one.scientific[0]})" for one in birds if one.in_birdnet]
             if there and not is_birdnet:
                 problems[name] += f" The BirdNET bundle has {' and '.join(there)}."
-            (in_birdnet if there and not is_birdnet else lacking).append(birds)
+            suggest_birdnet |= not is_birdnet and bool(there or not birds)
+            suggest_adding |= is_birdnet or not there
     advice = ["`birdwatchd species` lists what it has."]
-    if in_birdnet or not (is_birdnet or all(lacking)):
+    if suggest_birdnet:
         advice.append("The BirdNET bundle knows 6,000 birds: birdwatchd model birdnet -o birdnet.model")
-    if lacking:
+    if suggest_adding:
         advice += [
             "To add a species, by its scientific name:",
             '  birdwatchd fetch "Genus species" -o recordings',

@@ -39,7 +39,11 @@ class Service(BaseHTTPRequestHandler):
             error = {"code": "client_error", "message": f"Invalid key {values['key']} in {self.path}"}
             self.reply(401, json.dumps({"error": error}).encode())
         else:
-            known = values["query"] in ("gen:Emberiza sp:cirlus", 'en:"Cirl Bunting"')
+            known = values["query"] in (
+                "gen:Emberiza sp:cirlus",
+                "gen:Curruca sp:communis",
+                'en:"Cirl Bunting"',
+            )
             found, page = server.entries if known else [], int(values["page"])
             counts = {
                 "numRecordings": str(len(found)),
@@ -190,3 +194,23 @@ def test_a_manifest_of_the_users_own_is_left_alone(service):
     (service.folder / "manifest.csv").write_text("path,species\n")
     assert service.fetch() == 2
     assert (service.folder / "manifest.csv").read_text() == "path,species\n"
+
+
+def test_questioned_recordings_and_imitations_are_left_out(service):
+    service.add(status="questioned")
+    service.add(status="unidentified")
+    service.add(type="imitation, song", status="identified")
+    service.add(type="Song, mimicking Great Tit")
+    service.add(type="call", status="identified", q="D")
+    service.add(type="song from the limit of its range")
+    assert service.fetch() == 0
+    assert service.held() == ["XC5", "XC6"]
+    assert service.fetch("--type", "imitation") == 0
+    assert service.held() == ["XC3", "XC4", "XC5", "XC6"]
+
+
+@pytest.mark.parametrize("name", ["Sylvia communis", "Greater Whitethroat"])
+def test_a_bird_is_fetched_and_resumed_under_another_of_its_names(service, name):
+    service.add(gen="Curruca", sp="communis", en="Common Whitethroat")
+    assert service.fetch(name=name) == service.fetch("--count", "1", name=name) == 0
+    assert service.downloads() == ["/1"]

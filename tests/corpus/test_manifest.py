@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
+import soundfile
 
-from birdwatchd.corpus.manifest import read_sources
+from birdwatchd.corpus.manifest import ANY_SPECIES, read_sources
 from birdwatchd.errors import UsageError
 
 CLEAN = "path,species,fold,recordist\nx/a.wav,Emberiza cirlus,1,Jérôme\nx/b.wav,Parus major,2,\n"
@@ -127,3 +129,84 @@ def test_the_corpus_manifests_are_read_in_full(shared):
     targets = read_sources([shared / "corpus/targets.csv"])
     assert (len(targets), len({one.species for one in targets})) == (938, 30)
     assert len(read_sources([shared / "corpus/non-bird.csv"], labelled=False)) == 431
+
+
+REED = "path,species,common_name\nx/a.wav,Acrocephalus scirpaceus,Reed Warbler\n"
+
+
+def raven(columns, *rows):
+    """A label of a second for each row, from 0 s on."""
+    lines = [f"{at}\t{at + 1}\t{row}\n" for at, row in enumerate(rows)]
+    return "".join([f"Begin Time (s)\tEnd Time (s)\t{columns}\n", *lines])
+
+
+def starts(files, manifest, table):
+    found = read_sources(files({"m.csv": manifest, "x/a.txt": table}))
+    return {one.species: [start for start, _ in one.spans] for one in found}
+
+
+@pytest.mark.parametrize(
+    ("text", "counts"),
+    [
+        *((text, True) for text in ("reed warbler", "Common Reed Warbler", "male Reed Warbler, song 2")),
+        *((text, True) for text in ("Eurasian Reed-Warbler 0.93", "Acrocephalus scirpaceus fuscus", "call")),
+        *((text, False) for text in ("Great Reed Warbler", "Blyth's Reed Warbler", "Reed Warbler + Robin")),
+        *((text, False) for text in ("not Reed Warbler", "?", "Reed Warbler?", "-Reed Warbler", "song?")),
+        *((text, False) for text in ("Reed Warbler (maybe)", "Acrocephalus scirpaceus wrong", "-", "x")),
+    ],
+)
+def test_a_label_counts_only_if_it_surely_names_the_bird(files, text, counts):
+    found = starts(files, REED, f"0\t1\tReed Warbler\n1\t2\t{text}\n")
+    assert found == {"Acrocephalus scirpaceus": [0, 1] if counts else [0]}
+
+
+def test_each_raven_row_is_read_from_whichever_column_it_fills(files):
+    rows = "\tRobin", "\tcar", "\tsong", "Reed Warbler\tby the hide", "Reed Warbler\t?", "NA\tReed Warbler"
+    assert starts(files, REED, raven("Species\tAnnotation", *rows)) == {"Acrocephalus scirpaceus": [2, 3, 5]}
+
+
+@pytest.mark.parametrize("manifest", [REED, "path\nx/a.wav\n"])
+@pytest.mark.parametrize(
+    "row",
+    ["Blackbird\tAcrocephalus scirpaceus", "gate\tAcrocephalus scirpaceus", "Reed Warbler\tTurdus merula"],
+)
+def test_a_raven_row_with_one_column_corrected_is_refused(files, manifest, row):
+    table = raven("Common Name\tScientific Name", "Eurasian Reed Warbler\tAcrocephalus scirpaceus", row)
+    with pytest.raises(UsageError, match="line 3: one column says"):
+        starts(files, manifest, table)
+
+
+def test_labels_that_are_no_species_do_not_become_one(files):
+    table = raven("Annotation", "Parus palustris", "Marsh Tit song", "car", "?", "not Marsh Tit", "Avis nova")
+    assert starts(files, "path\nx/a.wav\n", table) == {"Poecile palustris": [0, 1], "Avis nova": [5]}
+
+
+def test_a_label_past_the_end_is_refused(files, tmp_path):
+    sources = files({"m.csv": REED, "x/a.txt": "1\t3.1\t\n"})
+    soundfile.write(tmp_path / "x/a.wav", np.zeros(24000), 8000)
+    assert read_sources(sources)[0].spans == ((1, 3.1),)
+    (tmp_path / "x/a.txt").write_text("1\t2\t\n2.5\t9\t\n")
+    with pytest.raises(UsageError, match="line 2: the label ends at 9 s, past the end"):
+        read_sources(sources)
+
+
+def test_birdnet_analyzers_folders_keep_their_meaning(files, tmp_path):
+    folders = ["-Parus major_Great Tit", "Background", "Dog_Dog", "NOISE", "Avis una_One,Avis altera_Two"]
+    files({f"f/{name}/a.wav": "" for name in folders})
+    assert [(one.species, one.not_species, one.label) for one in read_sources([tmp_path / "f"])] == [
+        ("", "Parus major", ""),
+        ("Avis una", "", ""),
+        ("Avis altera", "", ""),
+        ("", ANY_SPECIES, "Background"),
+        ("", "", "Dog_Dog"),
+        ("", "", "NOISE"),
+    ]
+    for labelled in (True, False):
+        (one,) = read_sources([tmp_path / "f" / folders[0]], labelled=labelled)
+        assert (one.species, one.not_species, one.label) == ("", "Parus major", "")
+
+
+@pytest.mark.parametrize("name", ["Parus major?", "unknown", "cf. Parus major"])
+def test_a_species_in_doubt_is_refused(files, name):
+    with pytest.raises(UsageError, match="is no sure species"):
+        read_sources(files({"m.csv": f"path,species\nx/a.wav,{name}\n"}))

@@ -44,6 +44,7 @@ class Entry(msgspec.Struct, frozen=True):
     q: str | None = ""
     length: str | None = ""
     also: tuple[str, ...] | None = ()
+    status: str | None = ""  # identified, questioned or unidentified
 
     @property
     def species(self) -> str:

@@ -5,22 +5,41 @@ from collections import Counter
 from collections.abc import Iterable
 
 from birdwatchd.corpus.xenocanto.api import Client, Entry
-from birdwatchd.models.species import slug
+from birdwatchd.models.names import Checklist, usual_bird
+from birdwatchd.models.species import Species, slug
 
 _GOOD_QUALITY = ("A", "B", "C")
 _GOOD_LENGTH_S = range(5, 181)
+_IMITATION = re.compile(r"(?<![a-z])(imit|mimi[ck]|mimet)")
+
+
+def _queries(name: str) -> list[str]:
+    """Xeno-canto follows the IOC's list, so the name that was typed may not be the one that it uses."""
+    bird = usual_bird(name)
+    words = name.replace("_", " ").replace('"', "").split()
+    scientific = [words] if len(words) == 2 and all(word.isalpha() for word in words) else []
+    scientific += [one.split() for one in bird.scientific] if bird else []
+    english = [" ".join(words), *(bird.english if bird else ())]
+    queries = [f"gen:{genus.capitalize()} sp:{epithet.lower()}" for genus, epithet in scientific]
+    return list(dict.fromkeys([*queries, *(f'en:"{one}"' for one in english)]))
 
 
 def search(client: Client, name: str, country: str | None) -> list[Entry]:
-    """The recordings of the species with this scientific name or, failing that, this English one."""
-    words = name.replace("_", " ").replace('"', "").split()
+    """The recordings of the species with this name, under whichever of its names has some."""
     place = ' cnt:"{}"'.format(country.replace('"', "")) if country else ""
-    if len(words) == 2 and all(word.isalpha() for word in words):
-        entries = client.search(f"gen:{words[0].capitalize()} sp:{words[1].lower()}{place}")
-        if found := [entry for entry in entries if slug(entry.species) == slug(name)]:
-            return found
-    entries = client.search(f'en:"{" ".join(words)}"{place}')
-    return [entry for entry in entries if slug(entry.en or "") == slug(name)]
+    for query in _queries(name):
+        entries = client.search(query + place)
+        species = list({Species(entry.species, entry.en or ""): None for entry in entries})
+        if rows := Checklist(species).rows(name):
+            return [entry for entry in entries if entry.species == species[rows[0]].scientific_name]
+    return []
+
+
+def is_sure(entry: Entry, sound_type: str) -> bool:
+    """Whether it surely holds the bird's own voice. Imitations do only for whoever asks for them."""
+    kind = slug(entry.type or "")
+    questioned = slug(entry.status or "") not in ("", "identified")
+    return not questioned and bool(_IMITATION.search(slug(sound_type)) or not _IMITATION.search(kind))
 
 
 def licence(entry: Entry) -> str | None:
@@ -47,7 +66,9 @@ def in_order(entries: Iterable[Entry], sound_type: str, recordists: Iterable[str
         good = entry.q in _GOOD_QUALITY and _seconds(entry) in _GOOD_LENGTH_S
         return f"_{slug(sound_type)}_" not in f"_{slug(entry.type or '')}_", not good
 
-    usable = {entry.id: entry for entry in entries if entry.file and licence(entry)}.values()
+    usable = {
+        entry.id: entry for entry in entries if entry.file and licence(entry) and is_sure(entry, sound_type)
+    }.values()
     best_first = sorted(usable, key=lambda one: (tier(one), one.q or "Z", len(one.also or ()), -one.id))
     taken, rounds = Counter(map(slug, recordists)), {}
     for entry in best_first:

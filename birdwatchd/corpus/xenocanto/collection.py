@@ -11,7 +11,8 @@ from birdwatchd.corpus.tables import read_rows, read_text
 from birdwatchd.corpus.xenocanto.api import API_URL, Client, Entry
 from birdwatchd.corpus.xenocanto.choice import in_order, licence
 from birdwatchd.errors import BirdwatchError, InputError, UsageError
-from birdwatchd.models.species import slug
+from birdwatchd.models.names import Checklist
+from birdwatchd.models.species import Species, slug
 
 log = logging.getLogger(__name__)
 
@@ -42,12 +43,13 @@ class Collection:
             self._opening = "" if text.endswith("\n") else "\n"
 
     def recordists(self, name: str) -> list[str]:
-        """The recordist of each recording that is here, for a scientific or an English name."""
+        """The recordist of each recording that is here, for any name of its species."""
+        species = list({Species(row["species"], row["common_name"]): None for row in self._rows.values()})
+        named = {species[row].scientific_name for row in Checklist(species).rows(name)}
         return [
             row["recordist"]
             for path, row in self._rows.items()
-            if slug(name) in (slug(row["species"]), slug(row["common_name"]))
-            and (self._folder / path).exists()
+            if row["species"] in named and (self._folder / path).exists()
         ]
 
     def fill(self, client: Client, entries: list[Entry], sound_type: str, count: int) -> None:
