@@ -31,6 +31,7 @@ from birdwatchd.models.species import Species
 from birdwatchd.place import week_of
 from birdwatchd.station.config.schema import TargetRule
 from birdwatchd.station.config.settings import Settings, load_settings
+from birdwatchd.station.memory import enforce_limit
 from birdwatchd.station.monitor import Monitor
 from birdwatchd.station.systemd import Notifier
 from birdwatchd.station.web_process import Page
@@ -120,6 +121,7 @@ class Daemon:
             raise BirdwatchError("the MQTT thread has died; a restart will send what is waiting")
         self._notifier.ping()
         trim_heap()  # of what a chorus or a reload has left free
+        enforce_limit()
         resting = not config.is_open(config.listen, datetime.now(UTC))
         scope = self._scope_now(self._settings)
         for monitor in self._monitors.values():

@@ -103,7 +103,7 @@ class Monitor:
         self._attempts += 1
         self._opened_at, self._next_frame = now, 0
         try:
-            self._feed = Feed(source.device, source.url, source.file, source.speed)
+            self._feed = Feed(source.device, source.url, source.file, source.speed, ca_file=source.ca_file)
         except OSError as error:
             self._fail(f"cannot start its reader: {error.strerror}")
             return

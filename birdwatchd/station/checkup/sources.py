@@ -20,7 +20,7 @@ def _listen(source: Source) -> tuple[np.ndarray, int, Level]:
     """The (frames, channels) that it took to measure the level, and their rate."""
     wait_s = timeouts_for(source.device, source.url).first_audio
     meter, heard = LevelMeter(), []
-    with closing(Feed(source.device, source.url, None)) as feed:
+    with closing(Feed(source.device, source.url, None, ca_file=source.ca_file)) as feed:
         while True:
             try:
                 block = feed.receive() if select.select([feed], [], [], wait_s)[0] else None

@@ -48,6 +48,7 @@ class Source(msgspec.Struct, frozen=True):
     url: str | None = None  # may hold a password: never log it
     file: Path | None = None
     speed: Annotated[float, Meta(ge=0.01, le=1e6)] = 1.0
+    ca_file: Path | None = None  # the system's authorities if absent
 
     def __post_init__(self) -> None:
         _check_name("name", self.name)
@@ -57,6 +58,8 @@ class Source(msgspec.Struct, frozen=True):
             raise ValueError(f"`url` must start with {', '.join(f'{one}://' for one in STREAM_SCHEMES)}")
         if self.speed != 1 and not self.file:
             raise ValueError("`speed` is only for a `file`")
+        if self.ca_file and not self.url:
+            raise ValueError("`ca_file` is only for a `url`")
 
 
 class TargetRule(msgspec.Struct, frozen=True):
