@@ -20,7 +20,7 @@ from birdwatchd.store.records import Delivery, Entry, Summary, summarise
 OLD_TABLE = "format_1"
 OLD_COLUMNS = "seq, delivery, boot_id, uptime_s, checksum, payload"  # the rest repeated the payload
 BATCH = 1000
-_DELIVERIES = get_args(Delivery)
+_DELIVERIES: dict[object, Delivery] = {one: one for one in get_args(Delivery)}
 
 
 def begin(db: sqlite3.Connection) -> None:
@@ -57,7 +57,7 @@ def old_rows(
             with suppress(msgspec.DecodeError):
                 summary = summarise(payload)
         # An alert sent twice is better than one that is lost.
-        delivery = delivery if delivery in _DELIVERIES else "unsent"
+        delivery = _DELIVERIES.get(delivery, "unsent")
         yield seq, Entry(payload, delivery=delivery, boot_id=boot_id or "", uptime_s=uptime_s or 0), summary
 
 

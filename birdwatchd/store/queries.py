@@ -14,6 +14,7 @@ from typing import Any, Literal
 import msgspec
 
 from birdwatchd.errors import BirdwatchError, UsageError
+from birdwatchd.place import Location
 from birdwatchd.store import migration, rows
 from birdwatchd.store.files import DATABASE_NAME, connect, connect_read_only, format_of, has_table
 from birdwatchd.store.records import (
@@ -34,6 +35,7 @@ __all__ = ["EVERYTHING", "History", "Period", "Selection", "open_history"]
 
 Period = Literal["hour", "day", "week", "day and hour"]
 TIMEZONE_KEY = "timezone"  # in `state`: the name of the zone that the station or the recorders keep
+LOCATION_KEY = "location"  # in `state`: a Location as JSON
 
 _PAGE_ROWS = 1000
 _PERIODS: dict[Period, Callable[[datetime], Any]] = {
@@ -50,7 +52,7 @@ _ROWS = """
         scientific_name, confidence, songs, site, source,
         (SELECT key FROM recordings WHERE recordings.seq = recording),
         iif(recording IS NULL, NULL, start_s), round(clip_s - start_s, 3),
-        clock_synced, unfinished IS NULL, delivery, verdict
+        clock_synced, unfinished IS NULL, delivery, verdict, sung_s, voice
     FROM detections
 """
 _STORED_TYPES = tuple(int if one.name == "start" else one.type for one in msgspec.structs.fields(Row))
@@ -153,6 +155,13 @@ class History:
             return Details(msgspec.json.encode(fields | changes), details.embedding)
         return details
 
+    def judged(self) -> Iterator[tuple[Row, bytes]]:
+        """Each row that has a verdict, the newest first, with its embedding. That is empty if none was kept."""
+        query = "SELECT CAST(embedding AS BLOB) FROM details WHERE seq = ?"
+        for row in sorted(self._rows("verdict IS NOT NULL"), key=lambda one: -one.seq):
+            (embedding,) = self.db.execute(query, (row.seq,)).fetchone() or (None,)
+            yield row, embedding or b""
+
     def common_names(self) -> dict[str, str]:
         """By scientific name, in the language that each was last stored in."""
         return dict(self.all_names())
@@ -244,6 +253,11 @@ class History:
 
     def state(self, key: str) -> bytes | None:
         return rows.get_state(self.db, key)
+
+    def location(self) -> Location | None:
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(self.state(LOCATION_KEY) or b"", type=Location)
+        return None
 
     def zone(self) -> tzinfo | None:
         """Of the station or the recorders, if it was ever named."""

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from birdwatchd.detection.records import Bout
+from birdwatchd.detection.records import Bout, Song
 
 # What became of the alert on MQTT. held: a cooldown, a window or a count of bouts kept it back.
 # local: there was no broker, or it is no target. dropped: the outbox was full, or its copy was damaged.
@@ -67,7 +67,7 @@ class Summary(msgspec.Struct):
     clock_synced: bool | None = None
     start_s: float | None = None
     end_s: float | None = None
-    songs: list[msgspec.Raw] = []
+    songs: list[Song] = []
 
     @property
     def duration_s(self) -> float:
@@ -120,6 +120,8 @@ class Row(msgspec.Struct, frozen=True, gc=False):
     finished: bool  # false while the bird still sings
     delivery: Delivery
     verdict: Verdict | None
+    sung_s: float  # the lengths of its songs together
+    voice: bool  # somebody spoke, so no clip was kept
 
 
 class Details(msgspec.Struct, frozen=True):

@@ -12,11 +12,12 @@ from birdwatchd.store.schema import BROKER
 
 _FIXED = ("seq", "id", "scientific_name", "common_name", "species", "site", "source", "recording", "delivery")
 _TIMES = ("start", "duration_s", "start_s", "clock_synced", "boot_id", "uptime_s")
-_CHANGING = (*_TIMES, "confidence", "songs", "unfinished")
+_CHANGING = (*_TIMES, "confidence", "songs", "sung_s", "unfinished")
 _COLUMNS = _FIXED + _CHANGING
 INSERT = f"INSERT INTO detections ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
 _UPSERT = f"""
     {INSERT} ON CONFLICT (id) DO UPDATE SET recording = excluded.recording, site = excluded.site,
+    delivery = iif(delivery = 'held', excluded.delivery, delivery),
     {", ".join(f"{column} = excluded.{column}" for column in _CHANGING)} RETURNING seq
 """
 _decode_event = msgspec.msgpack.Decoder(Event).decode
@@ -32,7 +33,12 @@ def columns(
         *(site or one.station or "", one.source or "", recording, entry.delivery),
         *(to_ms(one.start), one.duration_s, entry.start_s if one.start_s is None else one.start_s, synced),
         *((None, None) if synced else (entry.boot_id, entry.uptime_s)),
-        *(one.confidence, len(one.songs), entry.unfinished),
+        *(
+            one.confidence,
+            len(one.songs),
+            round(sum(song.duration_s for song in one.songs), 3),
+            entry.unfinished,
+        ),
     )
 
 
@@ -53,6 +59,8 @@ def put_entry(
     recording: int | None = None,
 ) -> Summary:
     one = summarise(entry.json)
+    # Without its own number, a row that is replaced would use up a new one, and numbers would not count rows.
+    (seq,) = db.execute("SELECT seq FROM detections WHERE id = ?", (one.id,)).fetchone() or (seq,)
     ((seq,),) = db.execute(_UPSERT, columns(entry, one, seq, site, recording)).fetchall()
     db.execute("REPLACE INTO details VALUES (?, ?, ?)", (seq, pack(entry.json), entry.embedding or None))
     put_names(db, [(one.scientific_name, one.common_name)])

@@ -15,6 +15,7 @@ TABLES = {
         common_name TEXT NOT NULL,
         confidence REAL NOT NULL,
         songs INTEGER NOT NULL,
+        sung_s REAL NOT NULL,           -- the songs' lengths together
         species TEXT,                   -- what it counts as, after any verdict: NULL if it is wrong
         verdict TEXT,                   -- the last of its `verdicts`
         site TEXT NOT NULL,
@@ -22,6 +23,7 @@ TABLES = {
         recording INTEGER,
         start_s REAL,                   -- in the source's audio, as is clip_s
         clip_s REAL,
+        voice INTEGER NOT NULL DEFAULT 0,  -- somebody spoke, so no clip was kept
         clock_synced INTEGER NOT NULL,
         boot_id TEXT,                   -- with uptime_s, only while the clock is not synced
         uptime_s REAL,
@@ -84,6 +86,7 @@ DERIVED = [
     "CREATE INDEX minutes_by_recording ON minutes (recording) WHERE recording IS NOT NULL",
     "CREATE INDEX minutes_unsynced ON minutes (boot_id) WHERE boot_id IS NOT NULL",
     "CREATE INDEX outbox_by_output ON outbox (output)",
+    "CREATE INDEX outbox_alerts ON outbox (output) WHERE alert_id IS NOT NULL",
     """CREATE TABLE tallies (
         species TEXT, quarter INTEGER, site TEXT, bouts INTEGER NOT NULL, songs INTEGER NOT NULL,
         PRIMARY KEY (species, quarter, site)
