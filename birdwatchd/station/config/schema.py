@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import msgspec
 from msgspec import Meta
@@ -14,6 +14,7 @@ from msgspec import Meta
 from birdwatchd.detection.scope import Scope
 from birdwatchd.errors import UsageError
 from birdwatchd.models.species import Species, Target
+from birdwatchd.outputs.settings import Birdweather, Notify, Webhook
 from birdwatchd.place import Location
 from birdwatchd.station.config.schedule import Window, is_open
 from birdwatchd.station.config.yaml_reader import Place, Section, read_yaml
@@ -49,6 +50,7 @@ class Source(msgspec.Struct, frozen=True):
     file: Path | None = None
     speed: Annotated[float, Meta(ge=0.01, le=1e6)] = 1.0
     ca_file: Path | None = None  # the system's authorities if absent
+    channel: Annotated[int, Meta(ge=1, le=64)] | None = None  # the only one to listen to
 
     def __post_init__(self) -> None:
         _check_name("name", self.name)
@@ -150,12 +152,16 @@ class Config(msgspec.Struct, frozen=True):
     model: Path | None = None
     sources: tuple[Source, ...] = (Source(device="default"),)
     targets: tuple[TargetRule, ...] = ()
+    record: Literal["all", "targets"] = "all"
     cooldown_s: Seconds = 15.0
     listen: tuple[Window, ...] = ()
     location: Location | None = None
     language: str | None = None
     timezone: str | None = None
     mqtt: Mqtt | None = None
+    notify: tuple[Notify, ...] = ()
+    webhook: Webhook | None = None
+    birdweather: Birdweather | None = None
     health_interval_s: Annotated[float, Meta(ge=1, le=86400)] = 60.0
     keep_detections: Annotated[int, Meta(ge=1, le=10**9)] = 500_000
     clips: Clips | None = None
@@ -207,7 +213,13 @@ class Config(msgspec.Struct, frozen=True):
             Target(species.scientific_name, rule.min_confidence, rule.threshold)
             for species, rule in self.rules(model).items()
         )
-        return Scope(targets or None, self.location, language=self.language)
+        return Scope(
+            targets or None,
+            self.location,
+            language=self.language,
+            others=self.record == "all",
+            encores=any(rule.min_bouts > 1 for rule in self.targets),
+        )
 
 
 def load_config(path: Path) -> Config:

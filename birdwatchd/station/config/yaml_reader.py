@@ -12,7 +12,7 @@ import os
 import re
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, TypeVar, Union, get_args, get_origin
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 import msgspec
 import yaml
@@ -23,6 +23,7 @@ MAX_BYTES = 256 * 1024
 MAX_VALUES = 100_000  # aliases can make a small file large
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _SWITCH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_POINT_OF_THOUSANDS = re.compile(r"\d+\.\d{3,}")
 
 T = TypeVar("T")
 
@@ -98,11 +99,11 @@ class _Reader:
                 return tuple(self.read(one, get_args(kind)[0], name) for one in items if not _is_empty(one))
             if _is_a(kind, msgspec.Struct):
                 return self._settings(node, kind)
-            return self._scalar(node, kind)
+            return self._scalar(node, kind, name)
         except (ValueError, msgspec.ValidationError) as error:
             raise self._error(node, f"{name}: {error}") from None
 
-    def _scalar(self, node: yaml.Node, kind: Any) -> Any:
+    def _scalar(self, node: yaml.Node, kind: Any, name: str = "") -> Any:
         if not isinstance(node, yaml.ScalarNode):
             raise ValueError("expected one value")
         if "\0" in node.value:
@@ -113,13 +114,21 @@ class _Reader:
             if node.value.casefold() not in _SWITCH:
                 raise ValueError("expected true or false")
             return _SWITCH[node.value.casefold()]
+        if get_origin(kind) is Literal:
+            if node.value.casefold() not in get_args(kind):
+                raise ValueError(f"expected {' or '.join(get_args(kind))}")
+            return node.value.casefold()
         try:
-            return msgspec.convert(node.value, kind, strict=False)
+            value = msgspec.convert(node.value, kind, strict=False)
         except msgspec.ValidationError as error:
             message = re.sub("`float`", "a number", re.sub("`int`", "a whole number", str(error)))
             raise ValueError(
                 message.replace(", got `str`", ", in plain digits with no unit").lower()
             ) from None
+        # Much of the world writes thousands so, and a limit that is read too low deletes what is beyond it.
+        if (isinstance(value, int) or name.endswith("_mb")) and _POINT_OF_THOUSANDS.fullmatch(node.value):
+            raise ValueError("a point may mark thousands or a fraction: write the number in plain digits")
+        return value
 
     def _settings(self, node: yaml.Node, kind: Any) -> Any:
         fields = {field.name: field for field in msgspec.structs.fields(kind)}
