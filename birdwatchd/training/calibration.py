@@ -13,9 +13,9 @@ from scipy.special import expit
 from tqdm import tqdm
 
 from birdwatchd.corpus.manifest import Recording
-from birdwatchd.detection.light.bouts import CUES, Bouts
 from birdwatchd.detection.light.evidence import judge, phrases_of
 from birdwatchd.detection.light.phrases import Phrase
+from birdwatchd.detection.light.singers import CUES, Singers
 from birdwatchd.detection.scores import log_softmax
 from birdwatchd.evaluation.conditions import ready_to_mix
 from birdwatchd.evaluation.metrics import Metrics, Trial, measure
@@ -99,8 +99,8 @@ def _fit_confidence(model: Model, fusion: Calibration, heard: Sequence[ScoredRec
     """Logistic regression. Each pair of a recording and a species weighs about the same, as in the metrics."""
     birds, rows = len(model.birds), []
     for one in heard:
-        bouts = Bouts(fusion)
-        found = [c for phrase in one.phrases for c in bouts.add(phrase, lambda bird, _: bird < birds)]
+        singers = Singers(fusion)
+        found = [c for phrase in one.phrases for c in singers.add(phrase, lambda bird: bird < birds)]
         repeats = Counter(candidate.bird for candidate in found)
         for c in found:
             held = (

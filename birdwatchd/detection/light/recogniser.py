@@ -16,9 +16,9 @@ from birdwatchd.detection.candidates import (
     extent_of,
 )
 from birdwatchd.detection.intake import Piece
-from birdwatchd.detection.light.bouts import Bouts, Singer, fuse
 from birdwatchd.detection.light.history import History
 from birdwatchd.detection.light.phrases import Phrase, PhraseScorer
+from birdwatchd.detection.light.singers import Singer, Singers, fuse
 from birdwatchd.detection.scores import log_softmax
 from birdwatchd.detection.sounds import join_sounds
 from birdwatchd.models.model import Model
@@ -57,7 +57,7 @@ class MeanPosterior:
 class LightRecogniser:
     def __init__(self, model: Model, ranking: MeanPosterior | None = None, exact: bool = False) -> None:
         self._model, self._ranking = model, ranking
-        self._scorer, self._bouts = PhraseScorer(model, exact=exact), Bouts(model.calibration)
+        self._scorer, self._singers = PhraseScorer(model, exact=exact), Singers(model.calibration)
         self._rows = {bird: row for row, bird in model.element_classes.items()}
         self._history = History()
         self.known_ms = 0
@@ -77,7 +77,7 @@ class LightRecogniser:
             self.known_ms = phrase.end_ms
             if self._ranking:
                 self._ranking.add(phrase)
-            for one in self._bouts.add(phrase, lambda bird, _: bird in rows and wanted(rows[bird])):
+            for one in self._singers.add(phrase, lambda bird: bird in rows and wanted(rows[bird])):
                 confidence = confidence_of(
                     float(one.cues @ calibration.cue_weights) + calibration.offsets[one.bird]
                 )

@@ -1,4 +1,4 @@
-"""Gathers evidence over a bout, and proposes the species that may be singing in it."""
+"""Gathers evidence over a run of phrases, and proposes the species that may be singing in it."""
 
 import math
 from collections.abc import Callable
@@ -12,9 +12,9 @@ from birdwatchd.models.elements.scoring import BACKGROUNDS
 from birdwatchd.models.model import Calibration
 from birdwatchd.tracks.binding import Floats
 
-MAX_PAUSE_MS, MAX_BOUT_MS = 4000, 20_000  # after either, the evidence starts afresh
+MAX_PAUSE_MS, MAX_RUN_MS = 4000, 20_000  # after either, the evidence starts afresh
 EVIDENCE_MS = 7000  # older evidence may be of another bird
-PAST_MS = 20_000  # what was heard fades so slowly, across bouts: a bird that sings again is likelier real
+PAST_MS = 20_000  # what was heard fades so slowly, across runs: a bird that sings again is likelier real
 MIN_SHARE = 0.1  # of the newest phrase, for a species to be worth judging
 SLIGHT_WEIGHT = 0.3  # segments that weigh no more in all leave even a clear phrase in doubt
 SINGERS = range(1, 4)  # classes at once
@@ -47,27 +47,24 @@ def _lead(scores: Floats, bird: int) -> float:
     return scores[bird] - (ranked[-2] if scores[bird] == ranked[-1] else ranked[-1])
 
 
-class Bouts:
+class Singers:
     def __init__(self, calibration: Calibration) -> None:
         self._calibration = calibration
         self._recent: list[tuple[Phrase, Floats]] = []  # each with its fused segments
-        self.start_ms = self._last_ms = 0
+        self._start_ms = self._last_ms = 0
         self._past = np.zeros(1)  # each class's fading count of the phrases in which it was clear
 
-    def add(self, phrase: Phrase, wanted: Callable[[int, int], bool]) -> list[Singer]:
-        """The birds that have notes of their own in this phrase, and fit them better than the backgrounds do.
-
-        `wanted` is asked about each bird, with the start of the bout.
-        """
+    def add(self, phrase: Phrase, wanted: Callable[[int], bool]) -> list[Singer]:
+        """The birds that have notes of their own in this phrase, and fit them better than the backgrounds do."""
         if phrase.look is None:
             return []
         now = phrase.end_ms
         if (
             not self._recent
             or now - self._recent[-1][0].end_ms > MAX_PAUSE_MS
-            or now - self.start_ms > MAX_BOUT_MS
+            or now - self._start_ms > MAX_RUN_MS
         ):
-            self._recent, self.start_ms = [], now
+            self._recent, self._start_ms = [], now
         fused = fuse(phrase, self._calibration)
         posteriors = np.exp(log_softmax(fused))
         claimed = phrase.weights @ posteriors
@@ -78,7 +75,7 @@ class Bouts:
         self._recent = [old for old in self._recent if now - old[0].end_ms < EVIDENCE_MS]
         self._recent.append((phrase, fused))
         likely = np.flatnonzero(claimed > MIN_SHARE * phrase.weights.sum()).tolist()
-        birds = [bird for bird in likely if wanted(bird, self.start_ms)]
+        birds = [bird for bird in likely if wanted(bird)]
         return self._judge(birds) if birds else []
 
     def _judge(self, birds: list[int]) -> list[Singer]:
