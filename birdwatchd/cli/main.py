@@ -15,9 +15,9 @@ from birdwatchd import __version__
 from birdwatchd.errors import BirdwatchError
 
 COMMANDS = {
-    "run": "listen, and announce birds over MQTT",
+    "run": "listen, and announce birds",
     "demo": "show the whole path, with a private broker",
-    "check": "try the configuration, the microphones and the broker",
+    "check": "try the configuration, the microphones and the outputs",
     "devices": "list audio inputs",
     "species": "list a model's species",
     "history": "list or export stored detections",

@@ -20,7 +20,6 @@ from birdwatchd.outputs.server import RefusalError, Server
 from birdwatchd.outputs.settings import BIRDWEATHER_URL, Birdweather, read_secret
 from birdwatchd.place import Location
 from birdwatchd.station.config.schema import Config
-from birdwatchd.store.clips import LEAD_S
 from birdwatchd.store.events import Event
 
 log = logging.getLogger(__name__)
@@ -100,6 +99,8 @@ class BirdweatherOutput(TriableOutput):
 
     def _publish(self, bout: dict[str, Any], context: Context) -> None:
         name, start = bout["scientific_name"], datetime.fromisoformat(bout["start"])
+        if (stored := context.row(bout["id"])) and stored.verdict in ("wrong", "other"):
+            return  # its owner has refuted it while it waited
         if self._settings.sound and self._uploaded[0] != bout["id"]:
             self._uploaded = bout["id"], self._upload_sound(bout, start, context)
         row = self._model.index.get(name)  # for the English name
@@ -122,8 +123,10 @@ class BirdweatherOutput(TriableOutput):
     def _upload_sound(self, bout: dict[str, Any], start: datetime, context: Context) -> dict[str, Any]:
         """The fields that tie the detection to its sound. A clip with a voice in it is never written."""
         path = context.clip(bout["id"], CLIP_WAIT_S)
-        if path is None:
+        stored = context.row(bout["id"])
+        if path is None or stored is None or stored.clip_offset_s is None:
             return {}
+        lead_s = -stored.clip_offset_s
         flac = io.BytesIO()
         try:
             samples, rate = soundfile.read(path, dtype="int16")
@@ -131,7 +134,7 @@ class BirdweatherOutput(TriableOutput):
             soundscape = self._request(
                 "POST",
                 "/soundscapes",
-                params={"timestamp": self._stamp(start - timedelta(seconds=LEAD_S)), "type": "flac"},
+                params={"timestamp": self._stamp(start - timedelta(seconds=lead_s)), "type": "flac"},
                 data=flac.getvalue(),
                 headers={"Content-Type": "audio/flac"},
             ).soundscape
@@ -141,8 +144,8 @@ class BirdweatherOutput(TriableOutput):
         return (
             {
                 "soundscapeId": soundscape.id,
-                "soundscapeStartTime": LEAD_S,
-                "soundscapeEndTime": round(min(LEAD_S + length_s, len(samples) / rate), 3),
+                "soundscapeStartTime": max(0, lead_s),
+                "soundscapeEndTime": round(min(lead_s + length_s, len(samples) / rate), 3),
             }
             if soundscape
             else {}

@@ -20,7 +20,7 @@ from birdwatchd.store.events import Event
 FAULT_S = 600
 LATE_S = 60  # after which a bird is no longer said to be singing
 MAX_SEPARATE = 3  # more alerts at once than this make a digest
-MAX_NOTICES = 8  # that wait out an outage; the newest are kept
+MAX_NOTICES = 8  # of faults that wait out an outage; the newest are kept
 CLIP_WAIT_S = 6
 
 
@@ -29,8 +29,13 @@ class _State(msgspec.Struct):
 
     summarised: datetime | None = None  # the end of the last summary's span
     faulty: list[str] = []  # the parts whose fault has been told, and whose recovery has not
-    notices: list[Message] = []  # summaries and faults that are still to be sent
+    notices: list[Message] = []  # of faults, still to be sent
+    summary: tuple[datetime, Message] | None = None  # still to be sent, with the start of its span
     tallies: dict[str, Tally] = {}  # of a digest that is too long for one batch
+
+    @property
+    def unsent(self) -> list[Message]:
+        return [*self.notices, self.summary[1]] if self.summary else self.notices
 
 
 class Notifier(TriableOutput):
@@ -73,17 +78,15 @@ class Notifier(TriableOutput):
         state = self._recall(context)
         untold = [event for event in events if event.id not in self._told]
         after_outage = bool(self._problem) or any(context.age_s(event) > LATE_S for event in untold[:1])
-        if (
-            state.tallies
-            or len(untold) > MAX_SEPARATE
-            or (after_outage and len(untold) + len(state.notices) > 1)
-        ):
+        to_follow = max(0, context.waiting() - len(events))
+        messages = len(untold) + to_follow + len(state.unsent)
+        if state.tallies or len(untold) > MAX_SEPARATE or (after_outage and messages > 1):
             for event in untold:
                 alert = event.payload
                 name, start = alert["common_name"], datetime.fromisoformat(alert["start"])
                 tally = Tally(1, start, start, self._news(event))
                 state.tallies[name] = state.tallies[name] + tally if name in state.tallies else tally
-            if len(events) == self.batch and context.waiting() > self.batch:
+            if to_follow:
                 context.remember(msgspec.to_builtins(state))
             else:
                 self._send_waiting(state, context)
@@ -104,7 +107,7 @@ class Notifier(TriableOutput):
         if state != self._recall(context):
             context.remember(msgspec.to_builtins(state))
         digest_follows = context.waiting() and (self._problem or state.tallies)
-        if (state.notices or state.tallies) and not digest_follows:
+        if (state.unsent or state.tallies) and not digest_follows:
             self._send_waiting(state, context)
         elif not self._url_tried or self._problem == UNKNOWN_URL:
             self._deliver(None)  # so that a typing mistake shows now, and not at the first rare bird
@@ -127,7 +130,7 @@ class Notifier(TriableOutput):
     def _send_waiting(self, state: _State, context: Context) -> None:
         wording = self._wording
         self._deliver(
-            wording.digest(state.tallies, state.notices) if state.tallies else wording.joined(state.notices)
+            wording.digest(state.tallies, state.unsent) if state.tallies else wording.joined(state.unsent)
         )
         context.remember(msgspec.to_builtins(_State(state.summarised, state.faulty)))
 
@@ -163,8 +166,8 @@ class Notifier(TriableOutput):
         moments = (datetime.combine(day, self._summary_at, self._zone).astimezone(UTC) for day in days)
         due = next(moment for moment in moments if moment <= now)
         if state.summarised and state.summarised < due:
-            counts = context.counts(state.summarised, due)
-            state.notices.append(self._wording.summary(counts, state.summarised, due, state.faulty))
+            since = state.summary[0] if state.summary else state.summarised  # one for all of an outage
+            state.summary = since, self._wording.summary(context.counts(since, due), since, due, state.faulty)
         # A clock that is set back a little must not bring the same summary again.
         if not (state.summarised and due < state.summarised < now + timedelta(days=1)):
             state.summarised = due

@@ -19,8 +19,10 @@ TOO_QUIET_DBFS = -85  # within 3 bits or so of that step
 def _listen(source: Source) -> tuple[np.ndarray, int, Level]:
     """The (frames, channels) that it took to measure the level, and their rate."""
     wait_s = timeouts_for(source.device, source.url).first_audio
-    meter, heard = LevelMeter(), []
-    with closing(Feed(source.device, source.url, None, ca_file=source.ca_file)) as feed:
+    meter, heard = LevelMeter(source.channel), []
+    with closing(
+        Feed(source.device, source.url, None, ca_file=source.ca_file, channel=source.channel)
+    ) as feed:
         while True:
             try:
                 block = feed.receive() if select.select([feed], [], [], wait_s)[0] else None
