@@ -4,6 +4,7 @@ import io
 import logging
 import math
 import re
+import time
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from http import HTTPStatus
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 ALGORITHM = "2p4"  # BirdWeather's name for BirdNET 2.4
 KM_PER_DEGREE = 111.2
 CLIP_WAIT_S = 20
+ROW_TRIES, ROW_PAUSE_S = 20, 0.25
 
 
 class _Soundscape(msgspec.Struct):
@@ -50,6 +52,16 @@ def blur(location: Location, km: float) -> Location:
     return Location(
         latitude, middle(location.longitude, 180, KM_PER_DEGREE * math.cos(math.radians(latitude)))
     )
+
+
+def _lead_s(detection_id: str, context: Context) -> float | None:
+    """How long before the bout its clip begins. The store notes that just after the clip is written."""
+    for _ in range(ROW_TRIES):
+        row = context.row(detection_id)
+        if row and row.clip_offset_s is not None:
+            return -row.clip_offset_s
+        time.sleep(ROW_PAUSE_S)
+    return None
 
 
 class BirdweatherOutput(TriableOutput):
@@ -123,10 +135,9 @@ class BirdweatherOutput(TriableOutput):
     def _upload_sound(self, bout: dict[str, Any], start: datetime, context: Context) -> dict[str, Any]:
         """The fields that tie the detection to its sound. A clip with a voice in it is never written."""
         path = context.clip(bout["id"], CLIP_WAIT_S)
-        stored = context.row(bout["id"])
-        if path is None or stored is None or stored.clip_offset_s is None:
+        lead_s = _lead_s(bout["id"], context) if path else None
+        if lead_s is None:
             return {}
-        lead_s = -stored.clip_offset_s
         flac = io.BytesIO()
         try:
             samples, rate = soundfile.read(path, dtype="int16")

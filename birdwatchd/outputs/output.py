@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from birdwatchd.errors import BirdwatchError
 from birdwatchd.store.events import Event
+from birdwatchd.store.records import Row
 
 
 class OutputError(BirdwatchError):
@@ -34,6 +35,9 @@ class Context(Protocol):
 
     def clip(self, detection_id: str, wait_s: float = 0) -> Path | None:
         """Its clip, if there is one. It waits only while the clip is still being recorded or written."""
+
+    def row(self, detection_id: str) -> Row | None:
+        """The stored detection, if it can be read. Its clip may be noted there a second after it is written."""
 
     def counts(self, since: datetime, until: datetime) -> dict[str, int]:
         """Bouts by common name, the most first. Raises OutputError if the store cannot be read."""
