@@ -144,3 +144,24 @@ void bw_viterbi(const bw_hmms *hmms, const float *frames, const int64_t *offsets
  * transitions[segments][states][2]. Segments are laid out as for bw_viterbi. */
 void bw_align(const float *emissions, const float *transitions, int states, const int64_t *offsets,
               int segments, int32_t *path);
+
+typedef struct bw_mixer bw_mixer;
+
+/* Calls append to it. It has room for the frames that the mixer holds, and for those that it is given. */
+typedef struct {
+    float *mono;       /* [capacity] */
+    float *apart;      /* [channels][capacity]: written only in the steps in which that channel is apart */
+    uint8_t *is_apart; /* [steps][channels] */
+    size_t capacity, count;
+} bw_mix;
+
+/* Makes one channel of several, at any rate. If it `separates`, it leaves out a channel while that has birds of
+ * its own beside the mix's. NULL if memory is short. */
+bw_mixer *bw_mixer_create(int rate, int channels, int separates);
+void bw_mixer_destroy(bw_mixer *mixer);
+/* In frames. The mixer holds back from one step to just under two. */
+size_t bw_mixer_step(const bw_mixer *mixer);
+/* Takes frames[count][channels]. */
+void bw_mixer_process(bw_mixer *mixer, const float *frames, size_t count, bw_mix *out);
+/* Writes what is held. The mixer can then go on. */
+void bw_mixer_flush(bw_mixer *mixer, bw_mix *out);

@@ -5,51 +5,59 @@ and libsndfile stops early in an MP3 that does not state its length.
 """
 
 import itertools
-import logging
 import os
 import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from birdwatchd.audio import riff
+from birdwatchd.audio.channels import Mixer, check_channel
 from birdwatchd.errors import InputError
 
-log = logging.getLogger(__name__)
-
 AUDIO_SUFFIXES = frozenset(
-    ".wav .flac .mp3 .ogg .oga .opus .m4a .mp4 .aac .aif .aiff .caf .w64 .rf64 .wv .wma .webm .3gp".split()  # noqa: SIM905
+    """.wav .wave .bwf .w64 .rf64 .flac .mp3 .mp2 .ogg .oga .opus .spx .m4a .m4b .aac .ac3 .amr .aif .aiff .aifc
+    .au .caf .wv .ape .wma .mka .weba .mp4 .m4v .mov .mkv .avi .webm .wmv .asf .3gp .3gpp .3g2 .mts .m2ts .ts
+    .mpg .mpeg .flv .ogv""".split()  # noqa: SIM905
 )
 MIN_RATE, MAX_RATE = 4_000, 1_000_000
 _CHUNK_SAMPLES = 1 << 17  # decoded at a time: stays in the cache, whatever the rate and channel count
+_MAX_BLOCK_SAMPLES = 1 << 20  # of several channels together
 _SPAN_MARGIN_S = 0.25  # labels are drawn tight, and a note needs some quiet around it
+_MIXER_LEAD_S = 4  # in which the mixer learns each channel's noise
 MAX_WHOLE_S = 3600  # of audio that is held in memory at once
-_MAX_TRAILER_BYTES = 4096  # tags that editors append after the last chunk
 
 
 class AudioFile(NamedTuple):
+    """Its audio can be read once, by one of the methods."""
+
     rate: int
     duration_s: float  # as the header has it; 0 if it does not say
-    comment: str
+    tags: Mapping[str, str]  # with keys in lower case; `headers` reads those of a WAV file
     chunks: Iterator[np.ndarray]  # (frames, channels), int16 or float32
+    holes: Sequence[tuple[float, float]] = ()  # the damaged spans so far, in seconds, which read as silence
+
+    def frames(self, seconds: float) -> Iterator[np.ndarray]:
+        """(frames, channels) of float32, in new arrays of this length at most."""
+        for channels, chunks in itertools.groupby(self.chunks, lambda chunk: chunk.shape[1]):
+            size = max(1, round(seconds * self.rate))
+            yield from _in_blocks(chunks, min(size, _MAX_BLOCK_SAMPLES // channels) if channels > 1 else size)
 
     def blocks(self, seconds: float) -> Iterator[np.ndarray]:
-        """The mean of the channels, in new arrays of this length; the last may be shorter. Call it once."""
-        size = max(1, round(seconds * self.rate))
-        block, filled = np.empty(size, np.float32), 0
-        for chunk in self.chunks:
-            while len(chunk):
-                part, chunk = chunk[: size - filled], chunk[size - filled :]
-                _mix(part, block[filled : filled + len(part)])
-                filled += len(part)
-                if filled == size:
-                    yield block
-                    block, filled = np.empty(size, np.float32), 0
-        if filled:
-            yield block[:filled]
+        """The channels mixed into one, in new arrays of this length; the last may be shorter."""
+        return _in_blocks(self._mixed(), max(1, round(seconds * self.rate)))
+
+    def _mixed(self) -> Iterator[np.ndarray]:
+        for channels, chunks in itertools.groupby(self.chunks, lambda chunk: chunk.shape[1]):
+            if channels == 1:
+                yield from (chunk[:, 0] for chunk in chunks)
+            else:
+                mixer = Mixer(self.rate, channels)
+                yield from map(mixer.process, _in_blocks(chunks, _CHUNK_SAMPLES // channels))
+                yield mixer.flush()
 
     def blocks_within(self, seconds: float, spans: Sequence[tuple[float, float]]) -> Iterator[np.ndarray]:
         """Only the labelled spans, in blocks of that length at most. With no spans, the whole file."""
@@ -66,17 +74,29 @@ class AudioFile(NamedTuple):
                 yield block[inside]
 
 
-def _mix(frames: np.ndarray, mono: np.ndarray) -> None:
-    channels = frames.shape[1]
-    gain = np.float32(1 / channels / (32768 if frames.dtype == np.int16 else 1))
-    np.multiply(frames[:, 0], gain, out=mono)
-    for channel in range(1, channels):  # much faster than a mean along the short axis
-        mono += frames[:, channel] * gain
+def _in_blocks(chunks: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
+    """New arrays of float32, all but the last of this size."""
+    filled = 0
+    for chunk in chunks:
+        gain = np.float32(1 / 32768 if chunk.dtype == np.int16 else 1)
+        while len(chunk):
+            if not filled:
+                block = np.empty((size, *chunk.shape[1:]), np.float32)
+            part, chunk = chunk[: size - filled], chunk[size - filled :]
+            np.multiply(part, gain, out=block[filled : filled + len(part)])
+            filled = (filled + len(part)) % size
+            if not filled:
+                yield block
+    if filled:
+        yield block[:filled]
 
 
 @contextmanager
-def open_audio(path: str | Path) -> Iterator[AudioFile]:
-    """Opens a file for streaming. Raises InputError with the path and the cause, now or while reading."""
+def open_audio(path: str | Path, channel: int | None = None, start_s: float = 0) -> Iterator[AudioFile]:
+    """Opens a file for streaming. Raises InputError with the path and the cause, now or while reading.
+
+    `channel` counts from 1, and leaves the others out.
+    """
     path = Path(path)
     try:
         status = path.stat()
@@ -85,91 +105,79 @@ def open_audio(path: str | Path) -> Iterator[AudioFile]:
         if not status.st_size:
             raise InputError(f"{path}: the file is empty")
         with path.open("rb") as file:
-            layout = list(riff.chunks(file))
+            is_wav, samples = riff.is_wav(file), riff.samples(file)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    # Recorders write the length last, so after a power cut the audio runs on past what the header says.
-    last = layout[-1] if layout else None
-    unfinished = (
-        last if last and last.name == b"data" and status.st_size - last.end > _MAX_TRAILER_BYTES else None
-    )
-    with _open_wav(path, unfinished) if layout else _open_other(path) as audio:
+    with _open_wav(path, samples, start_s) if is_wav else _open_other(path, start_s) as audio:
         if not MIN_RATE <= audio.rate <= MAX_RATE:
             raise InputError(f"{path}: its sample rate, {audio.rate} Hz, is not in {MIN_RATE} to {MAX_RATE}")
-        yield audio
+        yield audio._replace(chunks=_only(channel, audio.chunks, path)) if channel else audio
+
+
+def _only(channel: int, chunks: Iterator[np.ndarray], path: Path) -> Iterator[np.ndarray]:
+    for chunk in chunks:
+        check_channel(channel, chunk.shape[1], str(path))
+        yield chunk[:, channel - 1 : channel]
 
 
 @contextmanager
-def _open_wav(path: Path, unfinished: riff.Chunk | None) -> Iterator[AudioFile]:
+def _open_wav(path: Path, samples: riff.Samples | None, start_s: float) -> Iterator[AudioFile]:
     import soundfile
 
     def chunks() -> Iterator[np.ndarray]:
         # Unconverted samples come in one system call, converted ones in one for every 8 kB.
         dtype = "int16" if sound.subtype == "PCM_16" else "float32"
+        early = min(round(start_s * sound.samplerate), sound.frames)
+        if early and sound.seekable():
+            early -= sound.seek(early)
         while len(chunk := sound.read(_CHUNK_SAMPLES // sound.channels, dtype, always_2d=True)):
-            yield chunk
+            yield chunk[early:]
+            early = max(0, early - len(chunk))
 
     try:
         with ExitStack() as stack:
             sound = header = stack.enter_context(soundfile.SoundFile(os.fsencode(path)))
-            if unfinished and soundfile.check_format("RAW", header.subtype):
-                samples = stack.enter_context(riff.Tail(path, unfinished.start))
+            if samples and samples.unfinished and soundfile.check_format("RAW", header.subtype):
+                tail = stack.enter_context(riff.Tail(path, samples.start))
                 encoding = header.samplerate, header.channels, header.subtype, header.endian
-                sound = stack.enter_context(soundfile.SoundFile(samples, "r", *encoding, format="RAW"))
-            yield AudioFile(sound.samplerate, sound.frames / sound.samplerate, header.comment, chunks())
+                sound = stack.enter_context(soundfile.SoundFile(tail, "r", *encoding, format="RAW"))
+            yield AudioFile(sound.samplerate, sound.frames / sound.samplerate, {}, chunks())
     except soundfile.LibsndfileError as error:
         raise InputError(f"{path}: cannot be read as audio: {error.error_string}") from error
 
 
 @contextmanager
-def _open_other(path: Path) -> Iterator[AudioFile]:
+def _open_other(path: Path, start_s: float) -> Iterator[AudioFile]:
     import av
+
+    from birdwatchd.audio.ffmpeg import Track
 
     # A playlist posing as audio must not make FFmpeg open a connection.
     options = {"protocol_whitelist": "file"}
+    holes: list[tuple[float, float]] = []
     try:
         with av.open(f"file:{path}", container_options=options) as container:
-            if not container.streams.audio or not container.streams.audio[0].codec_context:
-                raise InputError(f"{path}: holds no audio")
-            rate = container.streams.audio[0].codec_context.sample_rate
-            if not rate:
-                raise InputError(f"{path}: cannot be read as audio")
-            duration_s = (container.duration or 0) / av.time_base
-            comment = container.metadata.get("comment", "")
-            yield AudioFile(rate, duration_s, comment, _convert(_decode(container, path), rate))
+            track = Track(container, path, holes)
+            chunks = track.chunks(start_s, _CHUNK_SAMPLES)
+            yield AudioFile(track.rate, track.duration_s, track.tags, chunks, holes)
     except av.FFmpegError as error:
         raise InputError(f"{path}: cannot be read as audio: {error.strerror}") from error
 
 
-def _decode(container: Any, path: Path) -> Iterator[Any]:
-    """The frames that decode. Bad packets at the end are tags, or the cut of a dead battery."""
-    import av
+def read_span(
+    path: str | Path, start_s: float, end_s: float, rate: int, channel: int | None = None
+) -> np.ndarray:
+    """As much of that span as the file has, as mono float32 at `rate`. It seeks, so a long file is no slower."""
+    import soxr
 
-    decoded, bad, lost = False, 0, 0
-    for packet in container.demux(audio=0):
-        try:
-            frames = packet.decode()
-        except av.FFmpegError:
-            bad += 1
-            continue
-        if frames:
-            decoded, lost = True, bad
-        yield from frames
-    if bad and not decoded:
-        raise InputError(f"{path}: cannot be read as audio: no part of it decodes")
-    if lost:
-        log.warning("%s: skipped %d damaged packets, so later times may be early", path, lost)
-
-
-def _convert(frames: Iterator[Any], rate: int) -> Iterator[np.ndarray]:
-    import av
-
-    # MP3 files that were joined may change their rate or channels on the way.
-    for (_, channels), run in itertools.groupby(frames, lambda one: (one.rate, one.layout.nb_channels)):
-        resampler = av.AudioResampler("flt", rate=rate, frame_size=_CHUNK_SAMPLES // channels)
-        for frame in itertools.chain(run, [None]):
-            for converted in resampler.resample(frame):
-                yield converted.to_ndarray().reshape(-1, channels)
+    start_s = max(0, start_s)
+    if end_s - start_s > MAX_WHOLE_S:
+        raise InputError(f"{path}: more than an hour was asked for at once")
+    lead_s = min(start_s, _MIXER_LEAD_S)
+    with open_audio(path, channel, start_s - lead_s) as audio:
+        block = next(audio.blocks(max(0, lead_s + end_s - start_s)), np.empty(0, np.float32))
+    samples = block[round(lead_s * audio.rate) :]
+    return samples if audio.rate == rate else soxr.resample(samples, audio.rate, rate)
 
 
 def read_audio(path: str | Path, rate: int, spans: Sequence[tuple[float, float]] = ()) -> np.ndarray:
@@ -187,8 +195,10 @@ def read_audio(path: str | Path, rate: int, spans: Sequence[tuple[float, float]]
     return np.concatenate([*blocks, resampler.resample_chunk(np.empty(0, np.float32), last=True)])
 
 
-def find_audio(folder: Path, on_error: Callable[[InputError], None]) -> Iterator[Path]:
-    """The audio files under a folder, by name. Hidden ones, like macOS's `._x.wav`, are left out."""
+def find_audio(
+    folder: Path, on_error: Callable[[InputError], None], on_skip: Callable[[Path], None] | None = None
+) -> Iterator[Path]:
+    """The audio files under a folder, by name. `on_skip` gets the others, but for hidden ones like `._x.wav`."""
 
     def report(error: OSError) -> None:
         on_error(InputError(f"{error.filename}: {error.strerror}"))
@@ -201,10 +211,12 @@ def find_audio(folder: Path, on_error: Callable[[InputError], None]) -> Iterator
             continue
         seen.add(real)
         folders[:] = sorted(name for name in folders if not _is_hidden(name))
-        for name in sorted(names):
+        for name in sorted(itertools.filterfalse(_is_hidden, names)):
             path = Path(parent, name)
-            if path.suffix.lower() in AUDIO_SUFFIXES and not _is_hidden(name):
+            if path.suffix.lower() in AUDIO_SUFFIXES:
                 yield path
+            elif on_skip:
+                on_skip(path)
 
 
 def _is_hidden(name: str) -> bool:

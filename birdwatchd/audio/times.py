@@ -1,7 +1,6 @@
-"""When a recording was made: from GUANO, an AudioMoth's comment, or the file's name, in that order. And where."""
+"""When a recording began, from its header and its name together."""
 
-import re
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,16 +9,14 @@ import numpy as np
 
 from birdwatchd.audio import riff
 from birdwatchd.audio.files import AudioFile
-from birdwatchd.errors import UsageError
+from birdwatchd.audio.headers import read_header
+from birdwatchd.audio.stamps import parse_stamp, parse_zone, time_in_name
 from birdwatchd.place import Location
 
-_YEARS = range(1980, 2100)  # a recorder whose clock was never set says 1970
-_MAX_GUANO_BYTES = 1 << 16
-_GUANO_TIMESTAMP = re.compile(rb"^\s*Timestamp:\s*([\dT :.+Z-]+)", re.MULTILINE)
-_GUANO_POSITION = re.compile(rb"^\s*Loc Position:([^\r\n\0]+)", re.MULTILINE)
-_AUDIOMOTH_COMMENT = re.compile(r"Recorded at ([\d:.]+) (\d\d)/(\d\d)/(\d{4}) \((UTC[^)]*)\)")
-_NAME = re.compile(r"(?<!\d)(\d{4})-?(\d\d)-?(\d\d)[_$T -]?(\d\d)[-_:.]?(\d\d)[-_:.]?(\d\d)(?!\d)(Z\b)?")
-_OFFSET = re.compile(r"(?:UTC|GMT)?(?:([+-])([01]?\d)(?::?([0-5]\d))?)?", re.IGNORECASE)
+__all__ = ["RecordingTime", "parse_zone", "recording_position", "recording_time"]
+
+_SAME = timedelta(seconds=2)  # a recorder may name its file a moment before it starts
+_LONGEST_CUT = timedelta(days=1)  # from the start of a recording to that of a piece of it
 
 # A triggered AudioMoth writes one block in place of many quiet ones. Its first samples are the bits of their
 # number, as 1 or -1, and the rest are 0.
@@ -29,91 +26,71 @@ _BLOCK_SAMPLES, _COUNT_BITS = 256, 32
 class RecordingTime(msgspec.Struct, frozen=True):
     start: datetime | None = None  # naive if the recorder did not state its zone
     skips: tuple[tuple[float, float], ...] = ()  # where in the file quiet was left out, and how many seconds
+    why_not: str = ""  # there is a start
+    disputed: tuple[str, str] | None = None  # the name's time and the header's in ISO form, if they differ
 
-    @property
-    def needs_zone(self) -> bool:
-        return self.start is not None and self.start.tzinfo is None
+    def disagreement(self, zone: tzinfo | None) -> tuple[datetime, datetime] | None:
+        """The name's time and the header's, unless they are one moment with the name in this zone."""
+        if self.disputed is None:
+            return None
+        name, header = map(datetime.fromisoformat, self.disputed)
+        return None if zone and _agree(name, header, zone) else (name, header)
 
     def origin(self, zone: tzinfo | None, at_s: float = 0) -> datetime | None:
         """The UTC time from which the seconds of the file count at `at_s`, or None if it is not certain."""
         start = self.start
+        if self.disputed and not self.disagreement(zone):
+            start = datetime.fromisoformat(self.disputed[1])
         if start is not None and start.tzinfo is None:
             start = start.replace(tzinfo=zone)
         # The two folds differ in the hour that daylight saving repeats, and in the one that it leaves out.
         if start is None or start.tzinfo is None or start.utcoffset() != start.replace(fold=1).utcoffset():
             return None
-        return start.astimezone(UTC) + timedelta(seconds=sum(s for place, s in self.skips if place <= at_s))
+        return start.astimezone(UTC) + timedelta(seconds=self.skipped_s(at_s))
+
+    def skipped_s(self, at_s: float) -> float:
+        return sum(seconds for place, seconds in self.skips if place <= at_s)
 
 
-def parse_zone(text: str) -> tzinfo:
-    """A zone given as Europe/Paris, UTC, UTC+1 or +05:30."""
-    if text and (offset := _OFFSET.fullmatch(text)):
-        shift = timedelta(hours=int(offset[2] or 0), minutes=int(offset[3] or 0))
-        return timezone(-shift if offset[1] == "-" else shift)
-    import zoneinfo
+def _in_zone(moment: datetime, zone: tzinfo | None) -> datetime:
+    return moment if moment.tzinfo else moment.replace(tzinfo=zone)
 
-    try:
-        return zoneinfo.ZoneInfo(text)
-    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError) as error:
-        raise UsageError(f"no time zone {text!r}; give one like Europe/Paris, UTC or UTC+1") from error
+
+def _agree(name: datetime, header: datetime, zone: tzinfo) -> bool:
+    """With `zone` for whichever states none. A name may leave out the seconds."""
+    later = _in_zone(header, zone) - _in_zone(name, zone)
+    return -_SAME <= later <= (_SAME if name.second else timedelta(seconds=59))
+
+
+def _start(name: datetime | None, header: datetime | None, trusted: bool) -> RecordingTime:
+    if name is None or header is None:
+        return RecordingTime(name or header)
+    zone = header.tzinfo or name.tzinfo
+    if _agree(name, header, zone or UTC) or _agree(name, header, UTC):
+        return RecordingTime(name if name.tzinfo and not header.tzinfo else header)
+    # A piece that was cut from a recording keeps the header of the whole, and is named by its own start.
+    is_piece = timedelta(0) < _in_zone(name, zone) - _in_zone(header, zone) <= _LONGEST_CUT
+    start = _in_zone(name, zone) if is_piece else name if name.tzinfo or not trusted else header
+    return RecordingTime(start, disputed=(name.isoformat(), header.isoformat()))
 
 
 def recording_time(path: Path, audio: AudioFile) -> RecordingTime:
-    triggered = "AudioMoth" in audio.comment and bool(re.search("threshold|trigger", audio.comment))
+    header, name = read_header(path, audio.tags), time_in_name(path.absolute())
+    stated = header.start
+    in_header = stated or parse_stamp(header.created)
+    hint = in_header or datetime.fromtimestamp(path.stat().st_mtime, UTC)
+    likely = [
+        one for one in name.readings if abs(_in_zone(one, UTC) - _in_zone(hint, UTC)) <= _LONGEST_CUT * 2
+    ]
+    time = _start(likely[0] if len(likely) == 1 else name.start, in_header, trusted=stated is not None)
     with path.open("rb") as file:
-        chunks = {chunk.name: chunk for chunk in riff.chunks(file)}
-        guano = _guano(file)
-        skips = _skips(file, chunks[b"data"].start, audio.rate) if triggered and b"data" in chunks else ()
-    starts = [_from_guano(guano), _from_comment(audio.comment), _from_name(path.stem)]
-    known = sorted(filter(None, starts), key=lambda start: start.tzinfo is None)  # those with a zone first
-    return RecordingTime(known[0] if known else None, skips)
+        samples = riff.samples(file) if header.triggered else None
+        skips = _skips(file, samples.start, audio.rate) if samples else ()
+    return msgspec.structs.replace(time, skips=skips, why_not="" if time.start else name.why_not)
 
 
 def recording_position(path: Path) -> Location | None:
-    """From GUANO. A recorder whose position was never set writes zeros."""
-    with path.open("rb") as file:
-        match = _GUANO_POSITION.search(_guano(file))
-    try:
-        position = Location.from_text(match[1].decode()) if match else None
-    except ValueError:
-        return None
-    return None if position == Location(0, 0) else position
-
-
-def _guano(file: BinaryIO) -> bytes:
-    chunk = next((chunk for chunk in riff.chunks(file) if chunk.name == b"guan"), None)
-    if chunk is None:
-        return b""
-    file.seek(chunk.start)
-    return file.read(min(chunk.size, _MAX_GUANO_BYTES))
-
-
-def _parse(text: str) -> datetime | None:
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        return None
-    return moment if moment.year in _YEARS else None
-
-
-def _from_guano(guano: bytes) -> datetime | None:
-    match = _GUANO_TIMESTAMP.search(guano)
-    # Wildlife Acoustics writes offsets with one digit, as in -4:00.
-    return _parse(re.sub(r"([+-])(\d:\d\d)$", r"\g<1>0\2", match[1].decode().strip())) if match else None
-
-
-def _from_comment(comment: str) -> datetime | None:
-    match = _AUDIOMOTH_COMMENT.search(comment)
-    if not match or not _OFFSET.fullmatch(match[5]):
-        return None
-    clock, day, month, year, zone = match.groups()
-    moment = _parse(f"{year}-{month}-{day}T{clock}")
-    return moment.replace(tzinfo=parse_zone(zone)) if moment else None
-
-
-def _from_name(stem: str) -> datetime | None:
-    moments = (_parse("{}-{}-{}T{}:{}:{}{}".format(*match.groups(""))) for match in _NAME.finditer(stem))
-    return next(filter(None, moments), None)
+    return read_header(path).position
 
 
 def _skips(file: BinaryIO, data_start: int, rate: int) -> tuple[tuple[float, float], ...]:

@@ -101,14 +101,14 @@ def test_a_flac_that_was_cut_off_is_read_to_the_cut(wav):
 @pytest.mark.parametrize("name", ["stereo.wav", "stereo.flac"])
 def test_sound_on_one_channel_is_kept(tmp_path, name):
     soundfile.write(tmp_path / name, np.column_stack([0 * TONE, TONE]), RATE)
-    assert np.allclose(read_audio(tmp_path / name, RATE), TONE / 2, atol=1e-4)
+    assert np.allclose(read_audio(tmp_path / name, RATE), TONE, atol=1e-4)
 
 
 @given(st.lists(st.integers(0, 50), max_size=8), st.integers(1, 60))
 def test_blocks_hold_every_sample_once(sizes, block_size):
     samples = np.arange(sum(sizes), dtype=np.float32)
     chunks = np.split(samples[:, None], np.cumsum(sizes, dtype=int))
-    blocks = list(AudioFile(1, 0, "", iter(chunks)).blocks(block_size))
+    blocks = list(AudioFile(1, 0, {}, iter(chunks)).blocks(block_size))
     assert [value for block in blocks for value in block] == list(samples)
     assert all(len(block) == block_size for block in blocks[:-1])
 
