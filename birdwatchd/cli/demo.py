@@ -7,7 +7,8 @@ from contextlib import closing
 from pathlib import Path
 
 from birdwatchd.audio.files import open_audio
-from birdwatchd.cli.options import add_location, count, plural
+from birdwatchd.cells import plural
+from birdwatchd.cli.options import add_location, count
 from birdwatchd.station import demo, scene
 
 

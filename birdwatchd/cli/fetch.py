@@ -6,7 +6,8 @@ import os
 import shlex
 from pathlib import Path
 
-from birdwatchd.cli.options import count, plural
+from birdwatchd.cells import plural
+from birdwatchd.cli.options import count
 from birdwatchd.corpus.tables import read_text
 from birdwatchd.corpus.xenocanto.api import API_URL, Client
 from birdwatchd.corpus.xenocanto.choice import search

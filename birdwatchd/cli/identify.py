@@ -8,7 +8,6 @@ from birdwatchd.cells import printable
 from birdwatchd.cli import batch
 from birdwatchd.cli.options import count
 from birdwatchd.detection.scope import Scope
-from birdwatchd.survey.inputs import find_inputs
 from birdwatchd.survey.job import Job, shared_model
 from birdwatchd.survey.progress import Progress
 
@@ -22,9 +21,9 @@ def run(args: argparse.Namespace) -> int:
     model = shared_model(args.model)
     species = model.species_in(args.language)
     names = {one.scientific_name: f"{one.common_name} ({one.scientific_name})" for one in species}
-    job = Job(args.model, model.id, Scope(location=args.location), ranking=True)
+    job = Job(args.model, model.id, Scope(location=args.location), ranking=True, channel=args.channel)
     progress = Progress()
-    inputs = find_inputs(args.paths, progress.fail)
+    inputs = batch.inputs(args, progress)
     with closing(batch.results(args, job, inputs, progress)) as results:
         for one, result in results:
             ranking = sorted(result.scores.items(), key=lambda item: -item[1])

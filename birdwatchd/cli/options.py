@@ -14,6 +14,10 @@ def count(text: str) -> int:
     return int(text)
 
 
+def channel(text: str) -> int:
+    return {"left": 1, "right": 2}.get(text.lower()) or count(text)
+
+
 def probability(text: str) -> float:
     if not 0 <= float(text) <= 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not between 0 and 1")
@@ -33,6 +37,10 @@ def add_location(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_channel(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--channel", type=channel, metavar="N", help="only this one, from 1 (default: all)")
+
+
 def add_language(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--language", metavar="CODE", help="of common names, such as de (default: English)")
 
@@ -45,7 +53,3 @@ def check_model_output(path: Path) -> None:
         raise UsageError(f"cannot write {path}: name a file in a folder that you may write to")
     if path.exists() and not (path.is_file() and (not path.stat().st_size or is_bundle(path))):
         raise UsageError(f"{path} exists and is not a whole model: delete it, or choose another name")
-
-
-def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

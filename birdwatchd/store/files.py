@@ -10,6 +10,7 @@ from birdwatchd.errors import UsageError
 from birdwatchd.store import schema
 
 DATABASE_NAME = "detections.db"
+JOURNAL_NAME = "birdwatchd-journal.sqlite"  # in its place, in a results folder of format 1
 _NOT_WRITABLE = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL)
 
 

@@ -16,7 +16,14 @@ import msgspec
 from birdwatchd.errors import BirdwatchError, UsageError
 from birdwatchd.place import Location
 from birdwatchd.store import migration, rows
-from birdwatchd.store.files import DATABASE_NAME, connect, connect_read_only, format_of, has_table
+from birdwatchd.store.files import (
+    DATABASE_NAME,
+    JOURNAL_NAME,
+    connect,
+    connect_read_only,
+    format_of,
+    has_table,
+)
 from birdwatchd.store.records import (
     UNDATED,
     DamagedRowError,
@@ -287,6 +294,13 @@ class _OldHistory(History):
 def open_history(folder: Path) -> Iterator[History]:
     """It changes nothing, and needs no right to. Raises BirdwatchError if the store is absent or unreadable."""
     path = folder / DATABASE_NAME
+    if os.path.exists(folder / JOURNAL_NAME):  # noqa: PTH110 (Path.exists raises without the right to look)
+        from birdwatchd.survey.results.journal import temporary_store
+
+        if copy := temporary_store(folder):
+            with closing(copy):
+                yield History(copy)
+            return
     try:
         path.stat()
     except FileNotFoundError:

@@ -10,7 +10,7 @@ from pathlib import Path
 from birdwatchd.errors import BirdwatchError, UsageError
 from birdwatchd.models.species import Species
 from birdwatchd.store import migration, rows
-from birdwatchd.store.files import DATABASE_NAME, DamagedError, connect, format_of, transaction
+from birdwatchd.store.files import DATABASE_NAME, JOURNAL_NAME, DamagedError, connect, format_of, transaction
 from birdwatchd.store.queries import History
 from birdwatchd.store.records import Entry, Minute, Recording, Verdict, to_ms
 from birdwatchd.store.schema import FORMAT_VERSION
@@ -173,6 +173,10 @@ def open_store(folder: Path, *, timeout_s: float = 60, synced: bool = True) -> I
         with closing(connect_for_writing(path, timeout_s, synced=synced)) as db:
             while migration.is_under_way(db):
                 migration.step(db)
+            if (folder / JOURNAL_NAME).exists():
+                from birdwatchd.survey.results.journal import migrate
+
+                migrate(folder, Store(db))
             yield Store(db)
     except sqlite3.Error as error:
         raise BirdwatchError(f"cannot write to {path}: {error}") from error

@@ -1,38 +1,36 @@
 """Detections as lines of text. Each format takes any number of recordings, and writes as they come."""
 
 import json
-import uuid
 from collections.abc import Callable, Iterable, Iterator
-from datetime import datetime, timedelta, tzinfo
 from pathlib import Path
 from typing import NamedTuple
 
 from birdwatchd.cells import csv_line, printable
-from birdwatchd.detection.records import Detection, format_time
-from birdwatchd.survey.job import Result
+from birdwatchd.survey.analysis import Analysis, Payload
+from birdwatchd.survey.summary import summary
 
 
-class Analysis(NamedTuple):
-    """A recording's result, with what the user's call adds to it."""
-
-    file: str
-    result: Result
-    zone: tzinfo | None = None
-    station: str | None = None
-
-    def origin(self, detection: Detection) -> datetime | None:
-        return self.result.time.origin(self.zone, detection.start_s)
-
-    def start(self, detection: Detection) -> str:
-        origin = self.origin(detection)
-        return format_time(origin + timedelta(seconds=detection.start_s)) if origin else ""
+class _Box(NamedTuple):
+    start_s: float
+    end_s: float
+    low_hz: int
+    high_hz: int
 
 
-def _each(analyses: Iterable[Analysis]) -> Iterator[tuple[Analysis, Detection]]:
-    return ((analysis, detection) for analysis in analyses for detection in analysis.result.detections())
+def _each(analyses: Iterable[Analysis]) -> Iterator[tuple[Analysis, Payload]]:
+    return ((analysis, payload) for analysis in analyses for payload in analysis.payloads)
 
 
-def _minutes(seconds: float) -> str:
+def _boxes(bout: Payload) -> Iterator[_Box]:
+    """One for each song, or for the whole of a row that has none."""
+    for song in bout["songs"]:
+        start_s = bout["start_s"] + song["offset_s"]
+        yield _Box(round(start_s, 3), round(start_s + song["duration_s"], 3), song["low_hz"], song["high_hz"])
+    if not bout["songs"]:
+        yield _Box(*(bout[field] for field in _Box._fields))
+
+
+def minutes_and_seconds(seconds: float) -> str:
     minutes, tenths = divmod(round(seconds * 10), 600)
     return f"{minutes}:{tenths / 10:04.1f}"
 
@@ -40,71 +38,69 @@ def _minutes(seconds: float) -> str:
 def _table(analyses: Iterable[Analysis]) -> Iterator[str]:
     row = "{:>9} {:>8}  {:<26} {:>10}  {:>9}  {}".format
     for analysis in analyses:
-        if analysis.result.count:
-            yield printable(analysis.file) + "\n"
-            timed = analysis.result.time.origin(analysis.zone)
-            yield row("start", "end", "species", "confidence", "kHz", "time" if timed else "").rstrip() + "\n"
-        for one in analysis.result.detections():
-            span = _minutes(one.start_s), _minutes(one.end_s)
-            band = f"{one.low_hz / 1000:.1f}-{one.high_hz / 1000:.1f}"
-            name = printable(one.species.common_name)
-            yield row(*span, name, f"{one.confidence:.2f}", band, analysis.start(one)).rstrip() + "\n"
+        for number, one in enumerate(analysis.payloads):
+            if not number:
+                yield printable(analysis.file) + "\n"
+                time = "time" if one["start"] else ""
+                yield row("start", "end", "species", "confidence", "kHz", time).rstrip() + "\n"
+            span = minutes_and_seconds(one["start_s"]), minutes_and_seconds(one["end_s"])
+            band = f"{one['low_hz'] / 1000:.1f}-{one['high_hz'] / 1000:.1f}"
+            name = printable(one["common_name"])
+            yield row(*span, name, f"{one['confidence']:.2f}", band, one["start"] or "").rstrip() + "\n"
 
 
 def _jsonl(analyses: Iterable[Analysis]) -> Iterator[str]:
     for analysis, one in _each(analyses):
-        origin = analysis.origin(one)
-        payload = one.payload(
-            station=analysis.station, source=None, origin=origin, clock_synced=None, file=analysis.file
-        )
-        # The same detection has the same id in every run, so a results file can be imported again safely.
-        identity = ascii((analysis.file, analysis.result.time.start, one))
-        yield json.dumps(payload | {"id": str(uuid.uuid5(uuid.NAMESPACE_URL, identity))}) + "\n"
+        yield json.dumps(one | {"file": analysis.file, "site": analysis.site}) + "\n"
 
 
 def _csv(analyses: Iterable[Analysis]) -> Iterator[str]:
-    yield "Start (s),End (s),Scientific name,Common name,Confidence,File,Time\n"
+    yield "Start (s),End (s),Scientific name,Common name,Confidence,File,Time,Site,Songs,Verdict,Id\n"
     for analysis, one in _each(analyses):
-        names = one.species.scientific_name, one.species.common_name
-        yield csv_line([one.start_s, one.end_s, *names, one.confidence, analysis.file, analysis.start(one)])
+        birdnets = [one[key] for key in ("start_s", "end_s", "scientific_name", "common_name", "confidence")]
+        more = analysis.site, len(one["songs"]), one.get("verdict"), one["id"]
+        yield csv_line([*birdnets, analysis.file, one["start"], *more])
 
 
 def _raven(analyses: Iterable[Analysis]) -> Iterator[str]:
     yield (
         "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)\t"
-        "Common Name\tScientific Name\tConfidence\tBegin Path\tFile Offset (s)\n"
+        "Common Name\tScientific Name\tConfidence\tBegin Path\tFile Offset (s)\tSite\tId\tVerdict\n"
     )
     selection, before_s = 0, 0.0  # Raven lays the files of one table end to end
     for analysis in analyses:
         path = str(Path(analysis.file).absolute())
-        for one in analysis.result.detections():
-            selection += 1
-            edges = before_s + one.start_s, before_s + one.end_s, one.low_hz, one.high_hz
-            box = [f"{edge:.4f}" for edge in edges]  # strict readers want decimals in all four
-            names = one.species.common_name, one.species.scientific_name
-            yield csv_line(
-                [selection, "Spectrogram 1", 1, *box, *names, one.confidence, path, one.start_s], "\t"
-            )
-        before_s += analysis.result.duration_s
+        for one in analysis.payloads:
+            for box in _boxes(one):
+                selection += 1
+                edges = before_s + box.start_s, before_s + box.end_s, box.low_hz, box.high_hz
+                place = [f"{edge:.4f}" for edge in edges]  # strict readers want decimals in all four
+                view = selection, "Spectrogram 1", one.get("channel", 1)
+                bird = one["common_name"], one["scientific_name"], one["confidence"]
+                # The verdict is the user's to type. One that we filled in could later undo a newer one.
+                yield csv_line([*view, *place, *bird, path, box.start_s, analysis.site, one["id"], ""], "\t")
+        before_s += analysis.duration_s
 
 
 def _audacity(analyses: Iterable[Analysis]) -> Iterator[str]:
     for _, one in _each(analyses):
-        text = f"{printable(one.species.common_name)} {one.confidence:.2f}"
-        yield f"{one.start_s:.6f}\t{one.end_s:.6f}\t{text}\n"
-        yield f"\\\t{one.low_hz:.6f}\t{one.high_hz:.6f}\n"
+        text = f"{printable(one['common_name'])} {one['confidence']:.2f}"
+        for box in _boxes(one):
+            yield f"{box.start_s:.6f}\t{box.end_s:.6f}\t{text}\n"
+            yield f"\\\t{box.low_hz:.6f}\t{box.high_hz:.6f}\n"
 
 
 class Format(NamedTuple):
     lines: Callable[[Iterable[Analysis]], Iterator[str]]
-    name: str  # in a results folder: of the one file, or what follows each recording's name
-    per_recording: bool = False
+    suffix: str
+    stem: str | None = None  # of its one file in a results folder; None if each recording has its own
 
 
 FORMATS = {
-    "table": Format(_table, "detections.txt"),
-    "jsonl": Format(_jsonl, "detections.jsonl"),
-    "csv": Format(_csv, "detections.csv"),
-    "raven": Format(_raven, ".birdwatchd.selection.table.txt", per_recording=True),
-    "audacity": Format(_audacity, ".birdwatchd.labels.txt", per_recording=True),
+    "table": Format(_table, ".txt", "detections"),
+    "summary": Format(summary, ".txt", "summary"),
+    "jsonl": Format(_jsonl, ".jsonl", "detections"),
+    "csv": Format(_csv, ".csv", "detections"),
+    "raven": Format(_raven, ".birdwatchd.selection.table.txt"),
+    "audacity": Format(_audacity, ".birdwatchd.labels.txt"),
 }

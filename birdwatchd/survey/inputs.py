@@ -14,14 +14,25 @@ class Input(NamedTuple):
     name: Path  # its place in a results folder: from the named folder's own name down
 
 
-def find_inputs(paths: Sequence[str], on_error: Callable[[InputError], None]) -> list[Input]:
+def absolute(file: str) -> Path:
+    """With no `..` in it. Links stay as they are."""
+    path = Path(file).absolute()
+    return path.parent.resolve() / path.name if ".." in path.parts else path
+
+
+def find_inputs(
+    paths: Sequence[str],
+    on_error: Callable[[InputError], None],
+    on_skip: Callable[[Path], None] | None = None,
+) -> list[Input]:
     """Each named file, and the audio under each named folder. A path that comes twice counts once."""
     inputs: dict[str, Input] = {}
     for text in paths:
         path = Path(text)
         if os.path.isdir(text):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
             top = Path(path.resolve().name)
-            found = [Input(str(one), top / one.relative_to(path)) for one in find_audio(path, on_error)]
+            files = find_audio(path, on_error, on_skip)
+            found = [Input(str(one), top / one.relative_to(path)) for one in files]
             if not found:
                 on_error(InputError(f"{text}: no audio files in this folder"))
         else:

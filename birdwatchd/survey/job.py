@@ -1,22 +1,27 @@
 """The work on one file. It runs unchanged in this process, in a pool, or on a Dask worker."""
 
 import functools
-import gzip
-import io
 import threading
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from birdwatchd.audio.files import open_audio
+from birdwatchd.audio.fingerprint import Fingerprint, fingerprint
+from birdwatchd.audio.headers import read_header
 from birdwatchd.audio.times import RecordingTime, recording_time
-from birdwatchd.detection.engine import Engine, piece_s
-from birdwatchd.detection.records import Detection
+from birdwatchd.detection.channels import ChannelEngine
+from birdwatchd.detection.engine import piece_s
+from birdwatchd.detection.records import Bout
 from birdwatchd.detection.scope import EVERYWHERE, Scope
 from birdwatchd.errors import InputError, UsageError
 from birdwatchd.models.model import Model, load_model
+from birdwatchd.place import Location
+from birdwatchd.survey.sites import recorder_in_name
 
 
 class Job(msgspec.Struct, frozen=True):
@@ -24,21 +29,29 @@ class Job(msgspec.Struct, frozen=True):
     model_id: str
     scope: Scope = EVERYWHERE  # each recording adds its week, and its position if there is no location
     ranking: bool = False  # score the whole file, instead of finding detections
+    channel: int | None = None  # from 1; None for all
+    embeddings: bool = False  # whether the bouts keep theirs
 
 
 class Result(msgspec.Struct, frozen=True):
     duration_s: float = 0
     time: RecordingTime = RecordingTime()
-    count: int = 0
-    packed: bytes = (
-        b""  # the detections, as gzipped JSON lines: those of a ten-hour file take next to no room
-    )
+    packed: list[bytes] = []  # the bouts by their start, so small that those of a ten-hour file fit
     scores: dict[str, float] = {}
     error: str | None = None
-    located: bool = False  # whether the species were those of a place
+    location: Location | None = None  # whose species were listened for
+    channel: int | None = None
+    fingerprint: Fingerprint | None = None
+    recorder: str = ""
+    notes: list[int] = []  # in each minute
+    holes: list[tuple[float, float]] = []
 
-    def detections(self) -> Iterator[Detection]:
-        return map(msgspec.json.Decoder(Detection).decode, gzip.GzipFile(fileobj=io.BytesIO(self.packed)))
+    def bouts(self) -> Iterator[Bout]:
+        return (msgspec.msgpack.decode(zlib.decompress(one), type=Bout) for one in self.packed)
+
+
+def pack_bout(bout: Bout) -> bytes:
+    return zlib.compress(msgspec.msgpack.encode(bout), 1)
 
 
 def shared_model(path: Path | None) -> Model:
@@ -67,27 +80,27 @@ def run_job(job: Job, file: str, on_progress: Callable[[float], None] | None = N
 
 
 def _run(job: Job, model: Model, path: Path, on_progress: Callable[[float], None] | None) -> Result:
-    samples = 0
-
     def blocks() -> Iterator[np.ndarray]:
-        nonlocal samples
-        for block in audio.blocks(piece_s(model)):
+        for block in audio.frames(piece_s(model)):
             yield block
-            samples += len(block)
             if on_progress and audio.duration_s:
-                on_progress(min(1, samples / audio.rate / audio.duration_s))
+                on_progress(min(1, engine.position_s / audio.duration_s))
 
-    with open_audio(path) as audio:
+    with open_audio(path, job.channel) as audio:
         time = recording_time(path, audio)
         scope = job.scope.for_recording(path, time)
-        engine = Engine(model, audio.rate, scope, ranking=job.ranking)
+        engine = ChannelEngine(model, audio.rate, scope, ranking=job.ranking)
+        result = Result(time=time, location=scope.location, channel=job.channel)
         if job.ranking:
-            return Result(
-                scores=engine.rank(blocks()), duration_s=engine.position_s, located=bool(scope.location)
+            result = replace(result, scores=engine.rank(blocks()))
+        else:
+            own = fingerprint(path)  # first, as a file that is being copied may grow meanwhile
+            bouts = (one if job.embeddings else replace(one, embedding=b"") for one in engine.run(blocks()))
+            result = replace(
+                result,
+                fingerprint=own,
+                recorder=read_header(path, audio.tags).recorder or recorder_in_name(path.name),
+                packed=[packed for _, packed in sorted((one.start_s, pack_bout(one)) for one in bouts)],
+                notes=[count for _, count in engine.take_note_counts()],
             )
-        count, packed = 0, io.BytesIO()
-        with gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=3) as lines:
-            for detection in engine.run(blocks()):
-                lines.write(msgspec.json.encode(detection) + b"\n")
-                count += 1
-        return Result(engine.position_s, time, count, packed.getvalue(), located=bool(scope.location))
+        return replace(result, duration_s=engine.position_s, holes=list(audio.holes))

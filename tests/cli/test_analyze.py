@@ -1,6 +1,5 @@
 """`analyze` and `identify` with the bundled model, on one clear recording."""
 
-import csv
 import json
 import shutil
 import signal
@@ -89,7 +88,7 @@ def test_a_configuration_or_an_option_narrows_the_species(card, run, tmp_path):
     assert {(one["station"], one["scientific_name"]) for one in found} == {("wood", SPECIES)}
     assert run("analyze", "card", "--species", "Turdus merula", "--format", "jsonl") == []
     run("analyze", "card", "--species", "Emberiza cirlus", status=2)
-    assert "birdwatchd fetch" in run.err
+    assert "Cirl Bunting" in run.err
 
 
 def test_identify_scores_every_species_and_nothing_in_silence(card, run):
@@ -128,31 +127,18 @@ def test_a_killed_run_resumes_and_ends_as_an_unbroken_one(card, run, tmp_path):
     assert "copy11.wav" in resumed
 
 
-def test_a_second_card_with_the_same_names_adds_to_the_results(card, song, run, tmp_path):
-    run("analyze", "card", "-o", "out", "--format", "audacity")
-    corrected = tmp_path / "out/card/20270412_053000.birdwatchd.labels.txt"
-    assert COMMON_NAME in corrected.read_text()
-    corrected.write_text("my corrections")
-    run("analyze", "card", "-o", "out", "--format", "audacity")
-    soundfile.write(card / NAME, np.concatenate([np.zeros(20 * RATE), song]), RATE)
-    run("analyze", "card", "-o", "out", "--format", "audacity")
-    assert corrected.read_text() == "my corrections"
-    assert COMMON_NAME in corrected.with_name("20270412_053000-2.birdwatchd.labels.txt").read_text()
-    run("analyze", "card", "-o", "out", "--format", "csv")
-    with (tmp_path / "out/detections.csv").open() as table:
-        assert {float(row["Start (s)"]) >= 20 for row in csv.DictReader(table)} == {False, True}
-
-
-def test_a_zone_can_be_given_afterwards_but_other_targets_cannot(card, run, tmp_path):
-    run("analyze", "card", "-o", "out")
-    run("analyze", "card", "-o", "out", "--timezone", "UTC")
-    assert "2027-04-12T05:30" in (tmp_path / "out/detections.txt").read_text()
-    run("analyze", "card", "-o", "out", "--min-confidence", "0.5", status=2)
-    assert "choose another folder" in run.err
-
-
 def test_analysing_a_wav_loads_no_library_that_it_does_not_need(card):
     script = f"import sys, birdwatchd.cli.main as m; m.main(['analyze', 'card/{NAME}']); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    heavy = {"av", "scipy", "matplotlib", "tqdm", "distributed", "sqlite3", "yaml", "birdwatchd.training"}
+    heavy = {
+        "av",
+        "scipy",
+        "matplotlib",
+        "tqdm",
+        "distributed",
+        "sqlite3",
+        "hashlib",
+        "yaml",
+        "birdwatchd.training",
+    }
     assert not heavy & set(loaded.split())

@@ -1,0 +1,87 @@
+"""Which of a folder's recordings a file is, and which site a new one belongs to."""
+
+import itertools
+import os
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+from birdwatchd.audio.fingerprint import Fingerprint, format_1_key, is_recording, shares_audio
+from birdwatchd.store.queries import History
+from birdwatchd.store.records import Recording
+from birdwatchd.survey.results.recordings import extra_of
+from birdwatchd.survey.sites import card_name, card_of, is_same_place
+
+
+class Match(NamedTuple):
+    same: list[Recording]  # format 1 held a file again for each place where it had been
+    earlier: list[Recording]  # as the file was before it was whole, or before it was edited
+    whole: list[Recording]  # of which the file is only a part
+
+
+class Catalogue:
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._keys: defaultdict[str, set[bytes]] = defaultdict(set)  # by label, or by name if there is none
+        self._sites: dict[str | Path, str] = {}  # of the recorders and the cards in this run
+        self._last: dict[
+            tuple[str, str], Recording
+        ] = {}  # by folder and site, of those with no recorder's id
+        for one in history.recordings():
+            self.add(one)
+            if not extra_of(one).recorder:
+                self._last[os.path.dirname(one.path), one.site] = one  # noqa: PTH120
+        self._taken = set(history.sites())
+
+    def add(self, recording: Recording) -> None:
+        known = extra_of(recording).fingerprint
+        self._keys[known.label if known else Path(recording.path).name].add(recording.key)
+
+    def match(self, path: Path, own: Fingerprint) -> Match:
+        """`path` is absolute. Raises OSError."""
+        keys = self._keys[own.label] | self._keys[path.name]
+        keys |= {one.key for one in self._history.recordings(path=str(path))}
+        match = Match([], [], [])
+        for one in filter(None, map(self._history.recording, sorted(keys))):
+            other = extra_of(one).fingerprint
+            if other == own:
+                match.same.insert(0, one)
+            elif other is None:
+                if one.key == format_1_key(path, one.path):
+                    match.same.append(one)
+            elif shares_audio(path, own, other):
+                (match.earlier if other.extent < own.extent else match.whole).append(one)
+            elif one.path == str(path) and _was_edited(own, other):
+                match.earlier.append(one)
+        return match
+
+    def note_site(self, file: str, recorder: str, site: str) -> None:
+        """A file that is known tells the site of the new ones beside it."""
+        self._sites.setdefault(recorder or card_of(file), site)
+
+    def site(self, file: str, recorder: str) -> str:
+        if recorder:
+            return self._sites.get(recorder, recorder)
+        card = card_of(file)
+        if card not in self._sites:
+            self._sites[card] = self._site_of_new(card)
+            self._taken.add(self._sites[card])
+        return self._sites[card]
+
+    def _site_of_new(self, card: Path) -> str:
+        """A card that has taken the place of another is a new site, whatever its name."""
+        for one in self._last.values():
+            other = card_of(one.path)
+            if is_recording(one.path, one.key) if other == card else is_same_place(card, other):
+                return one.site
+        for origin, site in self._sites.items():
+            if isinstance(origin, Path) and is_same_place(card, origin):
+                return site
+        names = (card_name(card) + (f"-{number}" if number > 1 else "") for number in itertools.count(1))
+        return next(name for name in names if name not in self._taken)
+
+
+def _was_edited(own: Fingerprint, other: Fingerprint) -> bool:
+    """Of two files that had one path. One recorder makes one recording at a time, and an empty copy is none."""
+    is_signed = own.label[0].isdigit() and own.recorder != ""
+    return not other.size or (is_signed and (own.label, own.recorder) == (other.label, other.recorder))
