@@ -3,7 +3,6 @@ from collections.abc import Callable
 from functools import partial
 
 from birdwatchd.errors import BirdwatchError
-from birdwatchd.outputs.configured import configured_outputs
 from birdwatchd.station.checkup import Caution, access, parts, sources
 from birdwatchd.station.config.schema import add_config_argument
 from birdwatchd.station.config.settings import load_settings
@@ -24,8 +23,8 @@ def run(args: argparse.Namespace) -> int:
         "state": partial(parts.check_state, config),
         "clock": parts.check_clock,
         **{f"source {source.name}": partial(sources.check_source, source) for source in config.sources},
-        "broker": partial(parts.check_broker, config) if config.mqtt else lambda: "none is configured",
-        **{output.name: output.try_out for output in configured_outputs(config, model)},
+        "broker": partial(parts.check_broker, settings) if config.mqtt else lambda: "none is configured",
+        **{output.name: output.try_out for output in settings.outputs},
     }
     failed = False
     for name, check in checks.items():

@@ -14,7 +14,7 @@ from birdwatchd.audio.capture.timeline import Timeline
 from birdwatchd.audio.capture.wire import SourceError, uptime
 from birdwatchd.detection.birdnet.schedule import LookBudget
 from birdwatchd.detection.engine import Engine
-from birdwatchd.detection.records import Alert, Detection
+from birdwatchd.detection.records import Bout, Detection, Event
 from birdwatchd.detection.scope import Scope
 from birdwatchd.models.model import Model
 from birdwatchd.station.alerts import AlertGate
@@ -30,6 +30,7 @@ LOG_REPEAT_S = 600.0  # a source that flaps tells each of its states only this o
 ECONOMY_FROM_S, NO_LOOKS_S = 1.5, 5.0
 
 State = Literal["starting", "ok", "silent", "clipping", "missing", "resting", "ended", "failed"]
+TakeClip = Callable[[float, np.ndarray], None]  # its start in the engine's audio, and its samples
 
 
 class Monitor:
@@ -39,9 +40,11 @@ class Monitor:
         model: Model,
         scope: Scope,
         selector: selectors.BaseSelector,
-        on_detection: Callable[["Monitor", Detection], None],
+        on_event: Callable[["Monitor", Event], None],
+        on_minute: Callable[["Monitor", float, float, int], None],
         on_change: Callable[[], None],
     ) -> None:
+        """`on_minute` gets its start in the engine's audio, its length and its notes."""
         self.source = source
         self.gate = AlertGate()
         self.state: State = "starting"
@@ -51,23 +54,25 @@ class Monitor:
         self.keeps_audio = False  # for clips
         self._model, self._scope, self._budget = model, scope, LookBudget()
         self._selector = selector
-        self._on_detection, self._on_change = on_detection, on_change
+        self._on_event, self._on_minute, self._on_change = on_event, on_minute, on_change
         self._timeouts = timeouts_for(source.device, source.url)
         self._timeline = Timeline(self._timeouts.jitter)
         self._feed: Feed | None = None
         self._engine: Engine | None = None
         self._rate: int | None = None
-        self._meter = LevelMeter()
+        self._meter = LevelMeter(source.channel)
         self._level: Level | None = None
         self._resting = False
         self._after_gap = True
         self._next_frame = 0
         self._opened_at = self._last_heard = 0.0
         self._retry_s = FIRST_RETRY_S
-        self._clips: list[tuple[float, float, Callable[[np.ndarray], None]]] = []
+        self._clips: list[tuple[float, float, TakeClip]] = []
         self._logged_at: dict[State, float] = {}
         self._attempts = self._drops = self._overruns = 0
         self._audio_s = self._dropped_s = 0.0
+        self._run_start_s = self._counted_s = 0.0  # in the engine's audio: the last gap, and minute
+        self._down_s, self._down_since = 0.0, math.inf
 
     @property
     def finished(self) -> bool:
@@ -82,6 +87,7 @@ class Monitor:
         return {
             "state": self.state,
             "detail": self.detail,
+            "down_s": round(self._down_for(uptime())),
             "level_dbfs": self._level and self._level.rms_dbfs,
             "peak_dbfs": self._level and self._level.peak_dbfs,
             "rate_hz": self._rate,
@@ -94,6 +100,13 @@ class Monitor:
             "restarts": max(0, self._attempts - 1),
         }
 
+    def _down_for(self, now: float) -> float:
+        """Missing or silent, since a signal was last measured. Resting does not count."""
+        return self._down_s + max(0, now - self._down_since)
+
+    def open_bouts(self) -> list[Bout]:
+        return self._engine.open_bouts() if self._engine and not self._after_gap else []
+
     def open_or_time_out(self, now: float) -> None:
         """Opens the source, or gives up on it. Call it when it is due and has nothing to read."""
         if self._feed:
@@ -103,7 +116,14 @@ class Monitor:
         self._attempts += 1
         self._opened_at, self._next_frame = now, 0
         try:
-            self._feed = Feed(source.device, source.url, source.file, source.speed, ca_file=source.ca_file)
+            self._feed = Feed(
+                source.device,
+                source.url,
+                source.file,
+                source.speed,
+                ca_file=source.ca_file,
+                channel=source.channel,
+            )
         except OSError as error:
             self._fail(f"cannot start its reader: {error.strerror}")
             return
@@ -138,10 +158,10 @@ class Monitor:
         if self._engine is None or block.rate != self._rate:
             self.skipped_s += self._engine.position_s if self._engine else 0
             self._engine, self._rate = Engine(self._model, block.rate, self._scope), block.rate
-            self._engine.budget = self._budget
+            self._engine.budget, self._counted_s = self._budget, 0.0
         engine, seconds = self._engine, block.seconds
         if self._after_gap:
-            self._after_gap = False
+            self._after_gap, self._run_start_s = False, engine.position_s
             self._timeline.restart()
             if self.source.file:
                 self.skipped_s = block.first / block.rate - engine.position_s
@@ -164,12 +184,18 @@ class Monitor:
             if self._level is None:
                 self._on_change()
             self._level = level
+            if level.state != "silent":
+                self._down_s, self._down_since = 0.0, math.inf
             self._enter(level.state, ADVICE.get(level.state, ""))
 
-    def _report(self, detections: Iterable[Detection]) -> None:
-        for detection in detections:
-            if isinstance(detection, Alert):
-                self._on_detection(self, detection)
+    def _report(self, events: Iterable[Event]) -> None:
+        assert self._engine
+        for event in events:
+            self._on_event(self, event)
+        for minute, notes in self._engine.take_note_counts():
+            start_s, self._counted_s = self._counted_s, min(60.0 * (minute + 1), self._engine.position_s)
+            if self._counted_s > start_s:
+                self._on_minute(self, start_s, self._counted_s - start_s, notes)
 
     def _gap(self) -> None:
         """Closes open tracks and bouts, while the timeline still holds for them."""
@@ -178,17 +204,16 @@ class Monitor:
             self._cut_clips(math.inf)
         self._after_gap = True
 
-    def want_clip(self, detection: Detection, deliver: Callable[[np.ndarray], None]) -> None:
+    def want_clip(self, detection: Detection, deliver: TakeClip) -> None:
         end_s = detection.end_s + clips.TAIL_S
-        self._clips.append(
-            (max(0, detection.start_s - clips.LEAD_S, end_s - clips.MAX_CLIP_S), end_s, deliver)
-        )
+        start_s = max(self._run_start_s, detection.start_s - clips.LEAD_S, end_s - clips.MAX_CLIP_S)
+        self._clips.append((start_s, end_s, deliver))
 
     def _cut_clips(self, until_s: float) -> None:
         assert self._engine
         for start_s, end_s, deliver in self._clips:
             if end_s <= until_s:
-                deliver(self._engine.audio(start_s, min(end_s, self._engine.position_s)))
+                deliver(start_s, self._engine.audio(start_s, min(end_s, self._engine.position_s)))
         self._clips = [clip for clip in self._clips if clip[1] > until_s]
 
     def reconfigure(self, model: Model, scope: Scope) -> None:
@@ -196,6 +221,7 @@ class Monitor:
             self._report(self._engine.reconfigure(model, scope))
             if model is not self._model:
                 self._cut_clips(math.inf)
+                self._run_start_s = self._engine.position_s
         self._model, self._scope = model, scope
 
     def rest(self, resting: bool) -> None:
@@ -216,7 +242,7 @@ class Monitor:
             self._selector.unregister(self._feed)
             self._feed.close()
         self._gap()
-        self._feed, self._level, self._meter, self.due = None, None, LevelMeter(), math.inf
+        self._feed, self._level, self._meter, self.due = None, None, LevelMeter(self.source.channel), math.inf
 
     def _fail(self, cause: str) -> None:
         self.close()
@@ -233,6 +259,10 @@ class Monitor:
         if (state, detail) == (self.state, self.detail):
             return
         self.state, self.detail = state, detail
+        if state in ("missing", "silent", "failed"):
+            self._down_since = min(self._down_since, uptime())
+        elif state == "resting":
+            self._down_s, self._down_since = self._down_for(uptime()), math.inf
         if uptime() >= self._logged_at.get(state, -math.inf) + LOG_REPEAT_S:
             self._logged_at[state] = uptime()
             if detail:

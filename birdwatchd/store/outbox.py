@@ -1,192 +1,228 @@
-"""Keeps detections until the broker has them, on disk or, while the disk fails, in memory."""
+"""One output's outbox, as its thread sees it. Nothing here touches the disk: the keeper does that."""
 
-import logging
-import sqlite3
-import tempfile
+import math
+import os
+import select
 import threading
-import time
-from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from datetime import datetime
-from pathlib import Path
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Any
 
-import msgspec
+from birdwatchd.audio.capture.wire import uptime
+from birdwatchd.store.events import Event
 
-from birdwatchd.audio.capture.clock import Clock
-from birdwatchd.detection.records import format_time
-from birdwatchd.store.database import DATABASE_NAME, Record, Store
-
-log = logging.getLogger(__name__)
-
-MEMORY_LIMIT = 2_000  # detections that wait for the disk: about 15 MB
-CLOCK_STEP_S = 0.1
-CORRECTION_BATCH = 200
+COMMIT_WAIT_S = 0.25  # an event goes out once it is on disk, or after this long if the disk is slow
+FRESH_S = 60.0  # an older event is backlog
+SHORT_BACKLOG = 32  # sent so soon that a new alert keeps its place behind it
+MAX_RECENT = 256  # beyond these, events that are on disk leave memory until their turn
+MAX_UNSAVED = 4000  # events that wait for the disk
+READ_AHEAD = 128
+FIRST_RETRY_S, LONGEST_RETRY_S = 1.0, 300.0  # for refused events
+MAX_RETRY_S = 6 * 3600.0  # however many they are
 
 
-def _is_damage(error: Exception) -> bool:
-    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    # SQLITE_ERROR, for statements that are known to be right, means that the tables are not ours.
-    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+class Letter:
+    """An event on its way to one output."""
+
+    __slots__ = ("event", "ready_at", "seq", "settled")
+
+    def __init__(self, event: Event, seq: int | None = None) -> None:
+        self.event = event
+        self.seq = seq  # its row in the table `outbox`, once it has one
+        self.ready_at = -math.inf
+        self.settled = False  # it has been delivered
+
+    @property
+    def is_alert(self) -> bool:
+        return self.event.kind == "alert"
 
 
 class Outbox:
-    """Safe to call from any thread. No fault of the disk raises; `problem` tells of it."""
+    """The oldest events are in `_loaded`, the newest in `_recent`, and any between them only on disk.
 
-    def __init__(self, state_dir: Path, clock: Clock) -> None:
-        """Raises UsageError if the database is of a newer format."""
-        self.problem: str | None = None
-        self.dropped = 0  # alerts lost to a limit
-        self._path = state_dir / DATABASE_NAME
-        self._clock = clock
-        self._lock = threading.RLock()
-        self._store: Store | None = None
-        self._unsaved: deque[Record] = deque()
-        self._unsaved_acks: set[str] = set()
-        self._sent_through = 0  # the last row acknowledged, while the disk could not be told
-        self._depth_on_disk: int | None = None
-        self._needs_pruning = True
-        self._corrected_for: tuple[bool, float] | None = None
-        self._correcting_after: int | None = None  # a row, while a correction is under way
-        with self._lock, self._guard():
-            self._open()
+    The first group of methods is for the output's thread. The second is for the keeper, which holds the lock.
+    """
 
-    def _open(self) -> Store:
-        if self._store is None:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._store = Store(self._path)
-        return self._store
+    def __init__(self, name: str, changed: threading.Condition) -> None:
+        self.name = name
+        self.read_ahead = READ_AHEAD  # events that the keeper keeps loaded
+        self.sent = self.dropped = 0
+        self.wake_fd = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)  # readable when there may be news
+        self._changed = changed
+        self._recent: dict[Letter, None] = {}
+        self._loaded: dict[Letter, None] = {}
+        self._out: set[Letter] = set()  # taken, and neither settled nor returned
+        self.unsaved: dict[Letter, None] = {}  # those that the keeper has yet to write
+        self.on_disk = self.alerts_on_disk = 0
+        self.cursor = 0  # the last row that has been loaded
+        self.more_on_disk = True  # between the cursor and `_recent`
+        self.unreadable = False
+        self.delivered: dict[int, bool] = {}  # rows that the keeper has yet to delete, and which are alerts
+        self.put_off = 0  # events that wait for `retry`
+        self._retry_s, self._retry_at = FIRST_RETRY_S, math.inf
+        self._first_own = math.inf  # rows before this one are from an earlier run
 
-    @contextmanager
-    def _guard(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, OSError) as error:
-            if _is_damage(error):
-                with suppress(OSError):
-                    self._set_aside(error)
-                    return
-            if self.problem is None:
-                log.warning("cannot use %s: %s. Alerts go on, and wait in memory.", self._path, error)
-            self.problem = str(error)
-            # A connection that was opened on a read-only disk would stay read-only.
-            self._close_store()
+    def __del__(self, close: Any = os.close) -> None:
+        close(self.wake_fd)
 
-    def _close_store(self) -> None:
-        if self._store:
-            self._store.close()
-        self._store = self._depth_on_disk = None
+    def wake(self) -> None:
+        os.eventfd_write(self.wake_fd, 1)
 
-    def _set_aside(self, error: Exception) -> None:
-        rescued = self._store.salvage(self._sent_through, MEMORY_LIMIT) if self._store else []
-        self._close_store()
-        folder = Path(tempfile.mkdtemp(prefix=time.strftime("damaged-%Y%m%d-"), dir=self._path.parent))
-        for name in (f"{DATABASE_NAME}-wal", f"{DATABASE_NAME}-shm", DATABASE_NAME):
-            with suppress(FileNotFoundError):
-                self._path.with_name(name).rename(folder / name)
-        log.error("%s is damaged (%s). It is now in %s, and a new one starts.", self._path, error, folder)
-        self._unsaved.extendleft(msgspec.structs.replace(one, seq=None) for one in reversed(rescued))
-        self._sent_through = 0
+    def clear_wake(self) -> None:
+        with suppress(BlockingIOError):
+            os.eventfd_read(self.wake_fd)
 
-    def _save(self) -> None:
-        if not (self._unsaved or self._unsaved_acks):
-            return
-        with self._guard():
-            self._open().save(self._unsaved, self._unsaved_acks)
-            self._needs_pruning = self._needs_pruning or bool(self._unsaved)
-            self._unsaved.clear()
-            self._unsaved_acks.clear()
-            self._sent_through, self._depth_on_disk = 0, None
-            if self.problem:
-                log.info("storing works again")
-            self.problem = None
+    def sleep(self, seconds: float) -> None:
+        """Until there may be news, or for so long at most."""
+        poll = select.poll()
+        poll.register(self.wake_fd, select.POLLIN)
+        poll.poll(1000 * max(0, min(seconds, MAX_RETRY_S)))
 
-    def add(self, record: Record) -> None:
-        with self._lock:
-            self._unsaved.append(record)
-            self._save()
-            if self.problem is None:
-                self._save()  # if the database was just set aside, into the new one
-            while len(self._unsaved) > MEMORY_LIMIT:
-                self._forget_one()
+    def depth(self, *, alerts_only: bool = False) -> int:
+        """The events that have not been delivered."""
+        with self._changed:
+            unsaved = [one.is_alert for one in self.unsaved if not one.settled]
+            if alerts_only:
+                return max(0, self.alerts_on_disk - sum(self.delivered.values())) + sum(unsaved)
+            return max(0, self.on_disk - len(self.delivered)) + len(unsaved)
 
-    def _forget_one(self) -> None:
-        """History goes before alerts do."""
-        index = next((i for i, record in enumerate(self._unsaved) if record.delivery != "unsent"), 0)
-        self.dropped += self._unsaved[index].delivery == "unsent"
-        self._unsaved_acks.discard(self._unsaved[index].id)
-        del self._unsaved[index]
+    @property
+    def is_drained(self) -> bool:
+        """Nothing is left but what has been put off, or cannot be read."""
+        with self._changed:
+            return not (self._recent or self._loaded or (self.more_on_disk and not self.unreadable))
 
-    def oldest(self, limit: int) -> list[Record]:
-        """The first unsent records, which stay until they are acknowledged."""
-        with self._lock:
-            records = []
-            with self._guard():
-                records = self._open().unsent(self._sent_through, limit)
-            records += [record for record in self._unsaved if record.delivery == "unsent"]
-            del records[limit:]
-            corrected = [one for one in records if self._correct(one) and one.seq]
-            if corrected:
-                with self._guard():
-                    self._open().save(corrected)
-            return records
+    def wait_s(self) -> float:
+        """How long `wake_fd` may be relied on: retries, and what the disk is slow to take, come unannounced."""
+        now = uptime()
+        with self._changed:
+            moments = chain([self._retry_at], (one.ready_at for one in self._recent))
+            return min((moment - now for moment in moments if moment > now), default=math.inf)
 
-    def acknowledge(self, records: Sequence[Record]) -> None:
-        """Takes out records that `oldest` gave, in the order that it gave them."""
-        with self._lock:
-            for record in records:
-                record.delivery = "sent"
-                self._unsaved_acks.add(record.id)
-                self._sent_through = record.seq or self._sent_through
-            self._save()
+    def take(self, limit: int) -> list[Letter]:
+        """The oldest, but fresh alerts go before a long backlog. They stay until they are settled."""
+        now = uptime()
+        with self._changed:
+            waiting = (one for one in self._recent if one not in self._out)
+            recent = [one for one in waiting if one.ready_at <= now]
+            taken = [one for one in recent if one.is_alert and one.event.raised_s > now - FRESH_S][:limit]
+            if not (taken and self._is_behind(now, max(limit, SHORT_BACKLOG))):
+                taken = list(islice((one for one in self._loaded if one not in self._out), limit))
+                if not self.more_on_disk or self.unreadable:
+                    taken += recent[: limit - len(taken)]
+            self._out.update(taken)
+            return taken
 
-    def depth(self) -> int:
-        with self._lock:
-            if self._depth_on_disk is None:
-                with self._guard():
-                    self._depth_on_disk = self._open().count_unsent(self._sent_through)
-            return (self._depth_on_disk or 0) + sum(one.delivery == "unsent" for one in self._unsaved)
+    def _is_behind(self, now: float, short: int) -> bool:
+        if self.more_on_disk and not self._loaded:
+            return self.on_disk > short + len(self._recent) and self.cursor < self._first_own - 1
+        oldest = next(chain(self._loaded, self._recent))
+        is_old = (oldest.seq or math.inf) < self._first_own or oldest.event.raised_s <= now - FRESH_S
+        return is_old and (self.more_on_disk or len(self._loaded) + len(self._recent) > short)
 
-    def _correct(self, record: Record) -> bool:
-        """Dates a record anew if the clock has been set since, and says whether that changed it."""
-        old = record.payload
-        if old["clock_synced"] or record.boot_id != self._clock.boot_id or record.delivery == "sent":
-            return False
-        synced = self._clock.synced()
-        start, end = (datetime.fromisoformat(old[key]) for key in ("start", "end"))
-        step = self._clock.at(record.uptime_s) - start
-        if not synced and abs(step.total_seconds()) < CLOCK_STEP_S:
-            return False
-        times = {"start": format_time(start + step), "end": format_time(end + step)}
-        record.payload = old | times | {"clock_synced": synced}
-        return True
+    def settle(self, letters: Iterable[Letter]) -> None:
+        """They have been delivered."""
+        with self._changed:
+            keeper_knows = bool(self.delivered)
+            for letter in letters:
+                self._remove(letter)
+                self.sent += 1
+                letter.settled = True
+                if letter.seq:
+                    self.delivered[letter.seq] = letter.is_alert
+            if self.wants_page or not keeper_knows:
+                self._changed.notify_all()
 
-    def _correct_history(self) -> None:
-        """A batch at a time, since a station may have been offline for months."""
-        synced, boot_time = self._clock.synced(), self._clock.boot_time()
-        before = self._corrected_for
-        if before is None or before[0] != synced or abs(before[1] - boot_time) > CLOCK_STEP_S:
-            self._corrected_for, self._correcting_after = (synced, boot_time), 0
-        if self._correcting_after is None or self.problem:
-            return
-        with self._guard():
-            records = self._open().unsynced(self._clock.boot_id, self._correcting_after, CORRECTION_BATCH)
-            self._open().save([one for one in records if self._correct(one)])
-            self._correcting_after = records[-1].seq if records else None
+    def put_back(self, letters: Iterable[Letter]) -> None:
+        """They will be taken again, in their old places."""
+        with self._changed:
+            self._out.difference_update(letters)
 
-    def maintain(self, keep: int) -> None:
-        """Catches up with the disk and the clock. With nothing to do, it writes nothing."""
-        with self._lock:
-            for record in self._unsaved:
-                self._correct(record)
-            self._save()
-            self._correct_history()
-            if (self._needs_pruning or self.problem) and not (self._unsaved or self._unsaved_acks):
-                with self._guard():
-                    self.dropped += self._open().prune(keep)
-                    self._needs_pruning, self._depth_on_disk, self.problem = False, None, None
+    def postpone(self, letters: Iterable[Letter]) -> None:
+        """They were refused. They stay on disk, and `retry` brings them back."""
+        with self._changed:
+            for letter in letters:
+                self._remove(letter)
+                self.put_off += 1
+            self._changed.notify_all()
 
-    def close(self) -> None:
-        with self._lock:
-            self._save()
-            self._close_store()
+    def retry(self, each_s: float) -> None:
+        """Brings back what was put off, when all else has gone and a pause of at least `each_s` for each."""
+        now = uptime()
+        with self._changed:
+            if not self.is_drained:
+                return
+            if not self.put_off:
+                self._retry_s, self._retry_at = FIRST_RETRY_S, math.inf
+            elif self._retry_at == math.inf:
+                self._retry_at = now + min(MAX_RETRY_S, max(self._retry_s, each_s * self.put_off))
+                self._retry_s = min(2 * self._retry_s, LONGEST_RETRY_S)
+            elif self._retry_at <= now:
+                self.cursor, self.put_off, self.more_on_disk, self._retry_at = 0, 0, True, math.inf
+                self._recent = {one: None for one in self.unsaved if not one.settled}
+                self._changed.notify_all()
+
+    def hurry(self) -> None:
+        """The settings have changed, so what was refused may be taken now."""
+        with self._changed:
+            self._retry_s, self._retry_at = FIRST_RETRY_S, -math.inf
+        self.wake()
+
+    def _remove(self, letter: Letter) -> None:
+        self._out.discard(letter)
+        self._recent.pop(letter, None)
+        self._loaded.pop(letter, None)
+
+    # For the keeper.
+
+    def post(self, event: Event, *, wait_for_disk: bool) -> None:
+        letter = Letter(event)
+        if wait_for_disk:
+            letter.ready_at = uptime() + COMMIT_WAIT_S
+        self._recent[letter] = self.unsaved[letter] = None
+        if len(self.unsaved) > MAX_UNSAVED:
+            spare = min(self.unsaved, key=lambda one: (not one.settled, one in self._out, one.is_alert))
+            del self.unsaved[spare]
+            self._remove(spare)
+            self.dropped += not spare.settled
+        self.wake()
+
+    def stored(self, letter: Letter, seq: int | None) -> None:
+        """One that was settled before its turn needed no row."""
+        self.unsaved.pop(letter, None)
+        letter.seq, letter.ready_at = seq, -math.inf
+        if seq:
+            self.on_disk += 1
+            self.alerts_on_disk += letter.is_alert
+            self._first_own = min(self._first_own, seq)
+            if letter.settled:  # while it was being written
+                self.delivered[seq] = letter.is_alert
+        while len(self._recent) > MAX_RECENT:
+            oldest = next(iter(self._recent))
+            if not oldest.seq or oldest in self._out:
+                break
+            del self._recent[oldest]
+            self.more_on_disk = True
+
+    def deleted(self, seqs: Iterable[int], rows: int, alerts: int) -> None:
+        for seq in seqs:
+            self.delivered.pop(seq, None)
+        self.on_disk -= rows
+        self.alerts_on_disk -= alerts
+
+    @property
+    def wants_page(self) -> bool:
+        return self.more_on_disk and len(self._loaded) - len(self._out) < self.read_ahead
+
+    def load(self, letters: list[Letter], after: int, through: int, is_last: bool) -> None:
+        """Takes the rows that follow the cursor, up to the first that it has in memory anyway."""
+        if after != self.cursor:
+            return  # a retry began meanwhile
+        end = next((one.seq for one in self._recent if one.seq), through + 1)
+        self._loaded |= {
+            one: None for one in letters if one.seq and one.seq < end and one.seq not in self.delivered
+        }
+        self.cursor = min(through, end - 1)
+        self.more_on_disk, self.unreadable = not is_last and through < end, False
+        self.wake()

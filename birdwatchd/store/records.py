@@ -22,7 +22,7 @@ class DamagedRowError(ValueError):
 
 
 def to_ms(moment: datetime | None) -> int:
-    return UNDATED if moment is None else (moment - _EPOCH) // _MILLISECOND
+    return UNDATED if moment is None else (moment.astimezone(UTC) - _EPOCH) // _MILLISECOND
 
 
 def from_ms(stored: int) -> datetime | None:

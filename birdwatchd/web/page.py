@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from birdwatchd.errors import BirdwatchError
-from birdwatchd.store.database import clip_path
-from birdwatchd.store.old_queries import Selection, open_history
+from birdwatchd.store.files import clip_path
+from birdwatchd.store.queries import Selection, open_history
 from birdwatchd.web.markup import Markup, tag
 
 PAGE_SIZE = 24
@@ -41,10 +41,12 @@ def render(view: View, state_dir: Path, health: dict[str, Any]) -> str:
     try:
         with open_history(state_dir) as history:
             chosen = Selection((view.species,) if view.species else None)
-            rows = history.newest(chosen, PAGE_SIZE + 1, (view.page - 1) * PAGE_SIZE)
+            rows = history.newest(chosen, view.page * PAGE_SIZE + 1)[(view.page - 1) * PAGE_SIZE :]
+            counts = history.activity(period, "hour", zone)
+            hours = {name: [one[hour] for hour in range(24)] for name, one in counts.items()}
             sections = [
-                _activity(view, history.activity(period, zone), history.common_names(period)),
-                _recent(view, [msgspec.json.decode(row["payload"]) for row in rows], state_dir, zone),
+                _activity(view, hours, history.common_names()),
+                _recent(view, [one.payload for one in map(history.details, rows) if one], state_dir, zone),
             ]
     except BirdwatchError:
         sections = [

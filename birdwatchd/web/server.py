@@ -15,7 +15,7 @@ from typing import Any
 
 import msgspec
 
-from birdwatchd.store.database import clip_path
+from birdwatchd.store.files import clip_path
 from birdwatchd.web.page import View, render
 
 MAX_CONNECTIONS = 32

@@ -6,7 +6,7 @@ import pytest
 
 from birdwatchd.cli.main import main
 from birdwatchd.models.species import Species
-from tests.station.stored import ROBIN, WREN, store_detections
+from tests.store.stored import ROBIN, WREN, store_detections
 
 # In Paris, 28 March 2027 has 23 hours: from 23:00 UTC on the 27th to 22:00 UTC.
 STARTS = ["2027-03-27T22:59:59Z", "2027-03-27T23:00:00Z", "2027-03-28T21:59:59Z", "2027-03-28T22:00:00Z"]
@@ -51,9 +51,9 @@ def test_filters_pick_the_published_objects(history, stored, options, expected):
 
 
 def test_the_table_and_the_summary_use_the_stations_clock(history, stored):
-    assert " ".join(history()[2].split()) == "2027-03-28 00:00:00 CET Eurasian Wren 0.90 mic"
+    assert " ".join(history()[2].split()) == "2027-03-28 00:00:00 CET Eurasian Wren 0.90 1.4 1 mic"
     summary = " ".join(history("--format", "summary")[1].split())
-    assert summary == "European Robin 3 2027-03-27 23:59:59 CET 2027-03-29 00:00:00 CEST"
+    assert summary == "European Robin 3 3 2027-03-27 23:59:59 CET 2027-03-29 00:00:00 CEST"
 
 
 def test_a_name_stays_text_in_a_spreadsheet(history, tmp_path):

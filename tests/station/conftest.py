@@ -11,6 +11,8 @@ from birdwatchd.detection.engine import Engine
 from birdwatchd.station import scene
 from tests.station.rig import Broker, Pulse, Station, Subscriber
 
+PAUSE_S = 9  # after a song, so that its bout ends
+
 
 class Song(NamedTuple):
     name: str
@@ -18,6 +20,15 @@ class Song(NamedTuple):
     once: Path
     often: Path  # written only for the best song
     start_s: float  # of the first detection in `once`
+
+    def write(self, path, times):
+        """So many bouts."""
+        pause = np.random.default_rng(0).normal(0, 0.0002, PAUSE_S * scene.RATE)
+        bout = (np.concatenate([self.samples, pause]) * 32767).astype(np.int16)
+        with soundfile.SoundFile(path, "w", scene.RATE, 1) as file:
+            for _ in range(times):
+                file.write(bout)
+        return str(path)
 
 
 @pytest.fixture(scope="session")
@@ -35,7 +46,7 @@ def songs(model, tmp_path_factory):
             found[heard[0].end_s - 30 * heard[0].confidence, name] = song
     assert len(found) >= 2, "the model no longer recognises the demo's scene"
     best, second, *_ = [found[key] for key in sorted(found)]
-    soundfile.write(best.often, np.tile(best.samples, 100), scene.RATE)
+    best.write(best.often, 100)
     return best, second
 
 
@@ -50,8 +61,8 @@ def clear_recording(shared, model):
     species = "Cisticola juncidis"
     for path in sorted((shared / "corpus" / "targets" / species.replace(" ", "_")).iterdir()):
         heard = list(Engine(model, scene.RATE).run([read_audio(path, scene.RATE)]))
-        alone = len(heard) > 1 and {one.species.scientific_name for one in heard} == {species}
-        if alone and heard[0].end_s < 4:
+        alone = {one.species.scientific_name for one in heard} == {species}
+        if alone and heard[0].start_s < 4:
             return path, species
     pytest.fail(f"the model no longer recognises {species}")
 
@@ -95,7 +106,7 @@ def station(tmp_path, broker, subscriber):
 @pytest.fixture
 def singing(station, song):
     """A station that will hear about two detections a second, for most of a minute."""
-    return station.configure(sources=[{"file": str(song.often), "speed": 16}])
+    return station.configure(sources=[{"file": str(song.often), "speed": 32}])
 
 
 @pytest.fixture

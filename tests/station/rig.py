@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +22,7 @@ import yaml
 from birdwatchd.models.bundle import write_bundle
 from birdwatchd.models.model import load_model
 from birdwatchd.station.demo import LOOPBACK, find_mosquitto, free_port
-from birdwatchd.store.database import open_for_reading
+from birdwatchd.store.queries import open_history
 
 DEADLINE_S = 60
 BIRDWATCHD = (sys.executable, "-m", "birdwatchd")
@@ -140,6 +140,9 @@ class Subscriber(Part):
     def detections(self):
         return self.objects("/detection/")
 
+    def bouts(self):
+        return self.objects("/bout/")
+
     def ids(self):
         """In the order of first arrival."""
         return list(dict.fromkeys(one["id"] for one in self.detections()))
@@ -219,8 +222,11 @@ class Station(Part):
         return re.findall(r"id ([0-9a-f-]{36})\n", self.log)
 
     def rows(self):
-        with closing(open_for_reading(self.state_dir)) as database:
-            return [dict(row) for row in database.execute("SELECT * FROM detections ORDER BY seq")]
+        """In the order of storing, each with its published object as `payload`."""
+        with open_history(self.state_dir) as history:
+            history.db.execute("BEGIN")
+            rows = sorted(history.detections(), key=lambda row: row.seq)
+            return [msgspec.structs.asdict(row) | {"payload": history.details(row).payload} for row in rows]
 
     def pids(self):
         children = subprocess.run(["pgrep", "-P", str(self.process.pid)], capture_output=True, text=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from birdwatchd.store.database import clip_path
+from birdwatchd.store.files import clip_path
 from tests.station.rig import command, wait_for
 
 JURA = {"latitude": 46.5, "longitude": 6.0}

@@ -5,14 +5,13 @@ import socket
 import subprocess
 import sys
 import threading
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from birdwatchd.outputs.mqtt.broker import connect
 from birdwatchd.station.config.schema import Mqtt
-from birdwatchd.store.database import open_for_reading
+from birdwatchd.store.queries import open_history
 from tests.station.rig import command, wait_for
 
 SECRET = "0123 s3cret!"
@@ -59,7 +58,9 @@ def test_a_silent_broker_is_given_up_and_rows_leave_only_when_it_acknowledges(si
 
 def test_what_was_unsent_at_the_end_of_a_file_goes_out_at_the_next_start(station, broker, subscriber, song):
     broker.stop()
-    assert station.start(sources=[{"file": str(song.often), "speed": 1000}]).wait() == 0
+    assert (
+        station.start(sources=[{"file": song.write(station.folder / "a.wav", 5), "speed": 1000}]).wait() == 0
+    )
     assert "still unsent" in station.log
     broker.start()
     station.start(sources=[{"file": str(song.once), "speed": 1000}]).wait()
@@ -98,8 +99,8 @@ def test_every_logged_detection_survives_100_kills(station, subscriber, song):
     logged = station.logged_ids()
     assert len(logged) >= 50
     wait_for(lambda: set(logged) <= set(subscriber.ids()))
-    with closing(open_for_reading(station.state_dir)) as database:
-        assert database.execute("PRAGMA integrity_check").fetchone()[0] == "ok"
+    with open_history(station.state_dir) as history:
+        assert history.db.execute("PRAGMA integrity_check").fetchone()[0] == "ok"
     assert not list(station.state_dir.glob("damaged*"))
 
 
@@ -176,5 +177,6 @@ def test_a_message_that_the_broker_refuses_stays_in_the_outbox(singing, broker, 
     wait_for(lambda: "Not authorized" in singing.log)
     assert {row["delivery"] for row in singing.rows()} == {"unsent"}
     rules.write_text("topic birdwatchd/garden/#\n")
+    refused = set(wait_for(singing.logged_ids))
     broker.signal(signal.SIGHUP)
-    all_arrive_in_order(singing, subscriber)
+    wait_for(lambda: refused <= set(subscriber.ids()))

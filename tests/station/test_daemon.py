@@ -13,10 +13,10 @@ import pytest
 import soundfile
 
 from birdwatchd.station.demo import free_port
-from birdwatchd.store.database import clip_path
+from birdwatchd.store.files import clip_path
 from tests.station.rig import Station, accepts, command, copy_bundled_model, seconds, wait_for
 
-STAMPS = {"id", "station", "source", "start", "end", "clock_synced"}
+STAMPS = {"id", "station", "source", "start", "end", "clock_synced", "site"}
 
 
 def without_stamps(payload):
@@ -32,7 +32,8 @@ def test_a_real_recording_gives_the_subscriber_what_analyze_gives(station, subsc
     path, species = clear_recording
     assert station.start(sources=[{"file": str(path), "speed": 20}]).wait() == 0
     wait_for(lambda: subscriber.texts("/status") == ["online", "offline"])
-    assert [without_stamps(one) for one in subscriber.detections()] == analyzed(path)
+    assert [without_stamps(one) for one in subscriber.bouts()] == analyzed(path)
+    assert [one["id"] for one in subscriber.bouts()] == subscriber.ids()
     topic = f"birdwatchd/garden/detection/{species.lower().replace(' ', '_')}"
     assert topic in {one.topic for one in subscriber.received}
     assert {one.qos for one in subscriber.received} == {1}
@@ -48,14 +49,13 @@ def test_a_file_plays_at_the_pace_of_a_microphone_and_is_stamped_like_one(statio
 
 
 def test_a_cooldown_holds_repeats_back_while_the_store_keeps_them(station, subscriber, song):
-    station.start(
-        sources=[{"file": str(song.often), "speed": 1000}], targets=[song.name], cooldown_s=60
-    ).wait()
+    sources = [{"file": song.write(station.folder / "song.wav", 12), "speed": 1000}]
+    station.start(sources=sources, targets=[song.name], cooldown_s=60).wait()
     wait_for(lambda: "offline" in subscriber.texts("/status"))
     starts = [one["start_s"] for one in subscriber.detections()]
     assert len(starts) >= 3
     assert all(60 <= gap < 80 for gap in np.diff(starts))
-    assert sum(row["delivery"] == "held" for row in station.rows()) > 20
+    assert sum(row["delivery"] == "held" for row in station.rows()) >= 6
 
 
 def test_without_a_broker_detections_are_stored_and_nothing_else_is_kept_or_opened(tmp_path, song):
@@ -194,8 +194,8 @@ def test_clips_hold_the_song_but_not_the_band_of_speech(station, song, model, tm
     station.start(sources=[{"file": "talk.wav", "speed": 10}], clips=True).wait()
     row = station.rows()[0]
     samples, rate = soundfile.read(clip_path(station.state_dir, row["id"]))
-    payload = json.loads(row["payload"])
-    assert len(samples) / rate > payload["end_s"] - payload["start_s"] + 1
+    payload = row["payload"]
+    assert -1.1 < row["clip_offset_s"] <= 0 and len(samples) / rate > 3
     power, hz = np.abs(np.fft.rfft(samples)) ** 2, np.fft.rfftfreq(len(samples), 1 / rate)
     assert power[hz < 0.85 * model.tracker.low_hz].sum() < 1e-6 * power.sum()
     assert payload["low_hz"] - 200 < hz[power.argmax()] < payload["high_hz"] + 200

@@ -87,7 +87,7 @@ def test_a_damaged_database_is_set_aside_whole_and_the_station_runs_on(
 def test_a_database_of_a_later_release_is_refused_and_left_alone(singing):
     singing.state_dir.mkdir()
     with closing(sqlite3.connect(singing.state_dir / "detections.db")) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     result = command("run", "--config", singing.config_path)
     assert (result.returncode, "newer birdwatchd" in result.stderr) == (2, True)
     assert [path.name for path in singing.state_dir.iterdir()] == ["detections.db"]

@@ -6,9 +6,8 @@ from datetime import UTC, datetime
 
 from jinja2 import Template
 
-from birdwatchd.store.database import DATABASE_NAME, Record, Store
 from tests.station.rig import wait_for
-from tests.station.stored import WREN, store_detections
+from tests.store.stored import WREN, store_backlog
 
 DISCOVERY = "homeassistant/device/birdwatchd_garden/config"
 
@@ -52,11 +51,7 @@ def test_discovery_is_repeated_at_a_birth_and_removes_a_target_that_is_gone(sing
 
 
 def test_old_backlog_is_delivered_but_fires_no_automation(station, subscriber, song, tmp_path):
-    (old,) = store_detections(tmp_path, [(WREN, datetime(2026, 5, 1, tzinfo=UTC), 0.9)])
-    station.state_dir.mkdir()
-    store = Store(station.state_dir / DATABASE_NAME)
-    store.save([Record(old, "unsent", "an earlier boot", 1.0)])
-    store.close()
+    (old,) = store_backlog(station.state_dir, 1, WREN, datetime(2026, 5, 1, tzinfo=UTC))
     integrations = {"home_assistant": True, "birdnet_go": {"topic": "go"}}
     station.start(
         sources=[{"file": str(song.once), "speed": 5}], mqtt=integrations, timezone="Asia/Tokyo"

@@ -1,6 +1,5 @@
 """A clock that is unset, stepped or crossing midnight, and a sound card that drifts."""
 
-import json
 import os
 import signal
 import subprocess
@@ -43,6 +42,7 @@ def test_times_from_before_the_clock_was_set_are_flagged_and_corrected_if_unsent
     broker.stop()
     waiting = wait_for(lambda: [row for row in singing.rows() if row["delivery"] == "unsent"][1:])[0]
     assert not waiting["clock_synced"]
+    origin = waiting["start"].timestamp() - waiting["payload"]["start_s"]
 
     offset.with_suffix(".new").write_text("+0")
     offset.with_suffix(".new").replace(offset)
@@ -50,9 +50,9 @@ def test_times_from_before_the_clock_was_set_are_flagged_and_corrected_if_unsent
     broker.start()
     (late, *_) = wait_for(lambda: [one for one in subscriber.detections() if one["id"] == waiting["id"]])
     assert late["clock_synced"] is True
-    assert seconds(late["start"]) == pytest.approx(seconds(waiting["start"]) + 30 * 86400, abs=0.1)
-    stored = {row["id"]: json.loads(row["payload"]) for row in singing.rows()}
-    assert (stored[early["id"]], stored[late["id"]]) == (early, late)
+    assert seconds(late["start"]) - late["start_s"] == pytest.approx(origin + 30 * 86400, abs=0.1)
+    wait_for(lambda: all(row["clock_synced"] for row in singing.rows()))
+    assert all(seconds(row["payload"]["start"]) > began - 60 for row in singing.rows())
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,10 @@ import soundfile
 from playwright.sync_api import expect, sync_playwright
 
 from birdwatchd.models.species import Species
-from birdwatchd.store.database import DATABASE_NAME, clip_path
+from birdwatchd.store.files import DATABASE_NAME, clip_path
 from birdwatchd.web.page import PAGE_SIZE
 from birdwatchd.web.server import Server
-from tests.station.stored import ROBIN, WREN, store_detections
+from tests.store.stored import ROBIN, WREN, store_detections
 
 ODD = Species('A "b" & c', "<script>document.title = 'x'</script>")
 HEALTH = {

@@ -1,12 +1,14 @@
 """Detections for the tests of a store, and of what reads one."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 
 from birdwatchd.detection.records import Bout, Note, Song
 from birdwatchd.models.species import Species
+from birdwatchd.store.events import Event
 from birdwatchd.store.records import Entry
+from birdwatchd.store.rows import put_event
 from birdwatchd.store.writing import open_store
 
 ROBIN = Species("Erithacus rubecula", "European Robin")
@@ -32,4 +34,17 @@ def store_detections(folder, heard, delivery="sent"):
     payloads = [payload_of(*one) for one in heard]
     with open_store(folder, synced=False) as store:
         store.put(entry_of(payload, delivery=delivery) for payload in payloads)
+    return payloads
+
+
+def store_backlog(folder, count, species=ROBIN, start=DAWN, outputs=("mqtt",), **place):
+    """Alerts of an earlier boot, a second apart, that wait for these outputs. Returns their payloads."""
+    folder.mkdir(exist_ok=True)
+    payloads = [payload_of(species, start + timedelta(seconds=at), **place) for at in range(count)]
+    with open_store(folder, synced=False) as store, store.transaction():
+        for payload in payloads:
+            entry = entry_of(payload, delivery="unsent")
+            store.put([entry])
+            for output in outputs:
+                put_event(store.db, output, Event("alert", payload["id"], entry.json, "an earlier boot"))
     return payloads

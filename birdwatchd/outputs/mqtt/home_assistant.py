@@ -1,129 +1,82 @@
-"""Home Assistant's device discovery: one retained message that describes every entity of the station."""
+"""Keeps Home Assistant's entities, and their "last heard", up to date."""
 
-import json
-import re
-from collections.abc import Iterable
-from typing import Any, get_args
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
 
-from birdwatchd import __version__
+import msgspec
+
+from birdwatchd.audio.capture.wire import uptime
 from birdwatchd.models.species import Species
-from birdwatchd.outputs.mqtt.messages import Message, topic
+from birdwatchd.outputs.mqtt import messages
+from birdwatchd.outputs.mqtt.discovery import Discovery
+from birdwatchd.outputs.mqtt.window import Window
 from birdwatchd.station.config.schema import Config
-from birdwatchd.station.monitor import State
+from birdwatchd.store.events import Event
+from birdwatchd.store.keeper import Keeper
+from birdwatchd.store.schema import BROKER
+
+log = logging.getLogger(__name__)
+
+CATCH_UP_S = 2.0  # a backlog updates each species' "last heard" this often, and not for each alert
+_STATE_KEY = "last heard in Home Assistant"
 
 
-def _identifier(name: str) -> str:
-    """Within the characters that discovery allows, and different for different names."""
-    return re.sub(r"[^A-Za-z0-9_]", lambda found: f"-{ord(found[0]):x}-", name)
+class Integration:
+    """It does nothing while `home_assistant` is off."""
 
+    def __init__(self, keeper: Keeper) -> None:
+        self._keeper = keeper
+        self._discovery: Discovery | None = None
+        self._species: dict[str, Species] = {}  # those that got their entities by being heard
+        self._untold: dict[str, Event] = {}  # each species' newest alert in the backlog
+        self._caught_up_at = 0.0
+        self._left_out = 0
+        # The newest start of each: backlog that a fresh alert has overtaken must not turn the sensor back.
+        self._starts: dict[str, str] = {}
+        with suppress(msgspec.DecodeError):
+            self._starts = msgspec.json.decode(keeper.recall(_STATE_KEY) or b"", type=dict[str, str])
 
-class Discovery:
-    def __init__(self, config: Config, prefix: str, species: Iterable[Species]) -> None:
-        self._config, self._prefix, self._species = config, prefix, list(species)
-        device_id = f"birdwatchd_{_identifier(config.station)}"
-        self.topic = f"{prefix}/device/{device_id}/config"
-        self.birth_topic = f"{prefix}/status"
-        components = _components(config, self._species)
-        self._payload: dict[str, Any] = {
-            "device": {
-                "identifiers": [device_id],
-                "name": f"birdwatchd {config.station}",
-                "model": "birdwatchd",
-                "sw_version": __version__,
-            },
-            "origin": {"name": "birdwatchd", "sw_version": __version__},
-            "components": {key: one | {"unique_id": f"{device_id}_{key}"} for key, one in components.items()},
-            "qos": 1,
-        }
+    def begin(self, window: Window, config: Config, entities: Sequence[Species]) -> None:
+        """Call it for each connection, and for new settings."""
+        assert config.mqtt
+        self._config, self._discovery = config, None
+        if home := config.mqtt.home_assistant:
+            heard = () if config.targets else self._species.values()
+            discovery = Discovery(config, home.discovery_prefix, entities).including(heard)
+            window.connection.subscribe(discovery.subscriptions)
+            self._announce(window, discovery)
 
-    def including(self, heard: Iterable[Species]) -> "Discovery":
-        """Itself, if it has entities for all of these."""
-        known = {one.scientific_name for one in self._species}
-        new = {one.scientific_name: one for one in heard if one.scientific_name not in known}
-        return Discovery(self._config, self._prefix, [*self._species, *new.values()]) if new else self
+    def _announce(self, window: Window, discovery: Discovery) -> None:
+        left_out = discovery.shorten(window.connection.limits.room(discovery.topic))
+        if left_out and not self._left_out:
+            log.warning('the broker\'s packets are too small for the "last heard" of %d species', left_out)
+        self._discovery, self._left_out = discovery, left_out
+        window.add(discovery.message())
 
-    def message(self, removed: dict[str, Any] | None = None) -> Message:
-        payload = self._payload | {"components": self._payload["components"] | (removed or {})}
-        return Message(self.topic, json.dumps(payload).encode(), retain=True)
+    def note(self, window: Window, alert: Event, heading: messages.Heading, is_fresh: bool) -> None:
+        """Call it before an alert is sent. A fresh one brings its own "last heard"."""
+        if self._discovery is None:
+            return
+        name = heading.scientific_name
+        if not self._config.targets and name not in self._species:
+            self._species[name] = Species(name, heading.common_name)
+            if (wider := self._discovery.including([self._species[name]])) is not self._discovery:
+                self._announce(window, wider)
+        if is_fresh:
+            self._starts[name] = heading.start
+            self._untold.pop(name, None)
+            if self._keeper.outbox(BROKER).more_on_disk:  # a restart may come before the backlog is through
+                self._keeper.remember(_STATE_KEY, msgspec.json.encode(self._starts))
+        elif heading.start >= self._starts.get(name, ""):
+            self._starts[name], self._untold[name] = heading.start, alert
 
-    def answer(self, received: Message) -> list[Message]:
-        """Introduces the station to a restarted Home Assistant, and removes entities that are gone.
-
-        The broker's retained copy tells which entities there were, so the station need not remember them.
-        """
-        if received.topic == self.birth_topic and received.payload == b"online":
-            return [self.message()]
-        if received.topic == self.topic and received.retain:
-            try:
-                removed = {
-                    key: {"platform": one["platform"]}
-                    for key, one in json.loads(received.payload)["components"].items()
-                    if key not in self._payload["components"]
-                }
-            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-                return []
-            return [self.message(removed), self.message()] if removed else []
-        return []
-
-
-def _components(config: Config, targets: list[Species]) -> dict[str, dict[str, Any]]:
-    status = topic(config.station, "status")
-    diagnostic = {
-        "state_topic": topic(config.station, "health"),
-        "availability_topic": status,
-        "entity_category": "diagnostic",
-    }
-    components: dict[str, dict[str, Any]] = {
-        "status": {
-            "platform": "binary_sensor",
-            "name": "Status",
-            "device_class": "connectivity",
-            "entity_category": "diagnostic",
-            "state_topic": status,
-            "payload_on": "online",
-            "payload_off": "offline",
-        },
-        # Neither this nor `last heard` follows the status: coming back from `unavailable` is a change of
-        # state, which would fire automations for a bird of long ago.
-        "detection": {
-            "platform": "event",
-            "name": "Detection",
-            "icon": "mdi:bird",
-            "state_topic": topic(config.station, "event"),
-            "event_types": [species.slug for species in targets],
-        },
-        "outbox": diagnostic
-        | {
-            "platform": "sensor",
-            "name": "Unsent detections",
-            "value_template": "{{ value_json.outbox_depth }}",
-        },
-    }
-    if not targets:
-        del components["detection"]  # an event entity needs a type
-    for species in targets:
-        components[f"last_heard_{_identifier(species.slug)}"] = {
-            "platform": "sensor",
-            "name": f"{species.common_name} last heard",
-            "device_class": "timestamp",
-            "state_topic": topic(config.station, "last_heard", species.slug),
-            "value_template": "{{ value_json.start }}",
-        }
-    for source in config.sources:
-        key = f"source_{_identifier(source.name)}"
-        report = f'value_json.sources.get("{source.name}", {{}})'  # a name holds no " or backslash
-        components[f"{key}-state"] = diagnostic | {
-            "platform": "sensor",
-            "name": f"{source.name} state",
-            "device_class": "enum",
-            "options": list(get_args(State)),
-            "value_template": f"{{{{ {report}.get('state') }}}}",
-        }
-        components[f"{key}-level"] = diagnostic | {
-            "platform": "sensor",
-            "name": f"{source.name} level",
-            "unit_of_measurement": "dBFS",
-            "state_class": "measurement",
-            "value_template": f"{{{{ {report}.get('level_dbfs') }}}}",
-        }
-    return components
+    def catch_up(self, window: Window, is_drained: bool) -> None:
+        received = window.connection.received
+        while self._discovery and received:
+            for message in self._discovery.answer(received.pop(0)):
+                window.add(message)
+        if self._discovery and self._untold and (is_drained or uptime() > self._caught_up_at + CATCH_UP_S):
+            for alert in self._untold.values():
+                window.add(messages.last_heard(alert, self._config.station))
+            self._untold, self._caught_up_at = {}, uptime()

@@ -1,5 +1,7 @@
 """The station's topics, and the messages that each detection becomes. docs/mqtt.md describes them."""
 
+import functools
+import math
 import uuid
 from datetime import datetime, tzinfo
 from typing import Any, NamedTuple
@@ -8,8 +10,8 @@ import msgspec
 
 from birdwatchd.models.species import slug
 from birdwatchd.station.config.schema import Config
+from birdwatchd.store.events import Event
 
-FRESH_S = 60.0  # an older detection is backlog, and must not fire automations
 _EXACT_IN_JAVASCRIPT = (1 << 53) - 1
 
 
@@ -31,26 +33,54 @@ def health(station: str, report: dict[str, Any]) -> Message:
     return Message(topic(station, "health"), msgspec.json.encode(report), retain=True)
 
 
-def detection(payload: dict[str, Any]) -> Message:
-    species = slug(payload["scientific_name"])
-    return Message(topic(payload["station"], "detection", species), msgspec.json.encode(payload))
+class Heading(msgspec.Struct):
+    scientific_name: str
+    common_name: str
+    start: str
 
 
-def companions(payload: dict[str, Any], config: Config, fresh: bool) -> list[Message]:
-    """What the opt-in integrations receive after a detection."""
+read_heading = msgspec.json.Decoder(Heading).decode
+_slug = functools.lru_cache(maxsize=1024)(slug)
+
+
+def topic_of(event: Event, heading: Heading, station: str) -> str:
+    """Under the station's present name, which is all that an ACL may allow."""
+    return topic(station, "detection" if event.kind == "alert" else "bout", _slug(heading.scientific_name))
+
+
+def shortened(json: bytes, room: int) -> bytes:
+    """The published object, without as many of its last notes, and then songs, as do not fit."""
+    if len(json) <= room:
+        return json
+    payload = msgspec.json.decode(json) | {"shortened": True}
+    for key in ("elements", "songs"):
+        while (excess := len(json := msgspec.json.encode(payload)) - room) > 0 and payload.get(key):
+            each = len(msgspec.json.encode(payload[key])) / len(payload[key])
+            del payload[key][-math.ceil(excess / each) :]
+    return json
+
+
+def _summary(alert: Event) -> dict[str, Any]:
+    return {key: value for key, value in alert.payload.items() if key not in ("elements", "songs")}
+
+
+def last_heard(alert: Event, station: str) -> Message:
+    summary = _summary(alert)
+    name = _slug(summary["scientific_name"])
+    return Message(topic(station, "last_heard", name), msgspec.json.encode(summary), retain=True)
+
+
+def companions(alert: Event, config: Config) -> list[Message]:
+    """What the opt-in integrations receive after a fresh alert. Backlog must not fire automations."""
     assert config.mqtt
     messages = []
     if config.mqtt.home_assistant:
-        species = slug(payload["scientific_name"])
-        summary = {key: value for key, value in payload.items() if key != "elements"}
-        messages.append(
-            Message(topic(config.station, "last_heard", species), msgspec.json.encode(summary), True)
-        )
-        if fresh:
-            event = {"event_type": species} | summary
-            messages.append(Message(topic(config.station, "event"), msgspec.json.encode(event)))
-    if config.mqtt.birdnet_go and fresh:
-        fields = birdnet_go_fields(payload, config.zone, has_clip=config.clips is not None)
+        summary = _summary(alert)
+        event = {"event_type": _slug(summary["scientific_name"])} | summary
+        messages.append(last_heard(alert, config.station))
+        messages.append(Message(topic(config.station, "event"), msgspec.json.encode(event)))
+    if config.mqtt.birdnet_go:
+        fields = birdnet_go_fields(_summary(alert), config.zone, has_clip=config.clips is not None)
         messages.append(Message(config.mqtt.birdnet_go.topic, msgspec.json.encode(fields)))
     return messages
 

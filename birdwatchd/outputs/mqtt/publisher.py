@@ -1,196 +1,175 @@
-"""The thread that owns the connection to the broker. Detection never waits for it."""
+"""The thread that keeps a connection to the broker. Detection never waits for it."""
 
-import logging
-import os
-import select
+import math
 import threading
-import time
-from collections.abc import Iterable
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 from birdwatchd.audio.capture.wire import uptime
 from birdwatchd.errors import BirdwatchError
 from birdwatchd.models.species import Species
 from birdwatchd.outputs.mqtt import messages
-from birdwatchd.outputs.mqtt.broker import BrokerError, Connection, connect
-from birdwatchd.outputs.mqtt.home_assistant import Discovery
-from birdwatchd.outputs.mqtt.messages import Message
+from birdwatchd.outputs.mqtt.broker import connect
+from birdwatchd.outputs.mqtt.home_assistant import Integration
+from birdwatchd.outputs.mqtt.window import Refusals, Window
+from birdwatchd.outputs.states import StateLog
 from birdwatchd.station.config.schema import Config
-from birdwatchd.store.database import Record
-from birdwatchd.store.outbox import Outbox
-
-log = logging.getLogger(__name__)
+from birdwatchd.store.keeper import Keeper
+from birdwatchd.store.outbox import FRESH_S, Letter
+from birdwatchd.store.schema import BROKER
 
 FIRST_RETRY_S, LONGEST_RETRY_S = 0.25, 10.0
 STEADY_S = 30.0  # a connection that lasts this long has recovered, and the back-off starts afresh
-LOG_REPEAT_S = 600.0
-MAX_BATCH = 16
-GOODBYE_S = 0.5
-
-
-class _Plan(NamedTuple):
-    config: Config
-    discovery: Discovery | None
+REFUSED_EACH_S = 0.01  # so that trying many refused messages again takes little of the time
+TAKE = 32
+CONNECTED = "connected"
 
 
 class Publisher:
-    def __init__(self, config: Config, targets: Iterable[Species], outbox: Outbox, boot_id: str) -> None:
-        self.state = "connecting"
-        self._outbox, self._boot_id = outbox, boot_id
-        self._wake_fd = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
+    def __init__(self, config: Config, entities: Sequence[Species], keeper: Keeper) -> None:
+        self.outbox, self._keeper = keeper.outbox(BROKER), keeper
+        self._states = StateLog("broker", CONNECTED, first="connecting")
+        self._refusals = Refusals()
+        self._home = Integration(keeper)
         self._health: dict[str, Any] | None = None
-        self._stop_at: float | None = None
-        self._stop_if_offline = False
-        self._logged_at: dict[str, float] = {}
-        self._refused: set[str] = set()
-        self._heard: dict[str, str] = {}  # common names, by the scientific ones that have been sent
-        self.configure(config, targets)
-        self._thread = threading.Thread(target=self._work, name="mqtt", daemon=True)
+        self._stop_at, self._persist = math.inf, False
+        self.configure(config, entities)
+        self._thread = threading.Thread(target=self._work, name=BROKER, daemon=True)
         self._thread.start()
 
-    def configure(self, config: Config, targets: Iterable[Species]) -> None:
-        assert config.mqtt
-        home = config.mqtt.home_assistant
-        self._plan = _Plan(config, Discovery(config, home.discovery_prefix, targets) if home else None)
-        self.wake()
+    @property
+    def connection_state(self) -> str:
+        return self._states.state
 
-    def wake(self) -> None:
-        os.eventfd_write(self._wake_fd, 1)
+    @property
+    def state(self) -> str:
+        if self._states.state != CONNECTED:
+            return self._states.state
+        return self._refusals.describe(self.outbox) or "ok"
+
+    def configure(self, config: Config, entities: Sequence[Species]) -> None:
+        """`entities` are the species that Home Assistant is told of."""
+        self._plan = config, entities
+        self.outbox.hurry()
 
     def set_health(self, report: dict[str, Any]) -> None:
         self._health = report
-        self.wake()
+        self.outbox.wake()
 
     def is_alive(self) -> bool:
         return self._thread.is_alive()
 
-    def stop(self, drain_s: float, *, wait_for_broker: bool) -> None:
-        """Gives the outbox this long to drain, and says `offline`."""
-        self._stop_if_offline = not wait_for_broker
-        self._stop_at = time.monotonic() + max(0, drain_s - GOODBYE_S)
-        self.wake()
-        self._thread.join(max(drain_s, GOODBYE_S))
-        if not self._thread.is_alive():
-            os.close(self._wake_fd)
+    def stop(self, drain_s: float, *, persist: bool = False) -> None:
+        """Gives the outbox this long to drain, and says `offline`. With `persist`, it waits for a broker."""
+        self._persist, self._stop_at = persist, uptime() + drain_s
+        self.outbox.wake()
 
-    def _out_of_time(self) -> bool:
-        return self._stop_at is not None and time.monotonic() >= self._stop_at
-
-    def _clear_wake(self) -> None:
-        with suppress(BlockingIOError):
-            os.eventfd_read(self._wake_fd)
-
-    def _enter(self, state: str, config: Config) -> None:
-        assert config.mqtt
-        if state != self.state and uptime() >= self._logged_at.get(state, -LOG_REPEAT_S) + LOG_REPEAT_S:
-            self._logged_at = {key: at for key, at in self._logged_at.items() if at > uptime() - LOG_REPEAT_S}
-            self._logged_at.pop("connected", None)  # a fault that is told has its end told too
-            self._logged_at[state] = uptime()
-            level = logging.INFO if state == "connected" else logging.WARNING
-            log.log(level, "broker %s:%d: %s", *config.mqtt.address, state)
-        self.state = state
+    def join(self, wait_s: float) -> None:
+        self._thread.join(wait_s)
 
     def _work(self) -> None:
         retry_s = FIRST_RETRY_S
         while True:
-            plan, began = self._plan, time.monotonic()
+            plan, began, sent = self._plan, uptime(), self.outbox.sent + self.outbox.put_off
+            self._refusals.begin_anew(plan)
             try:
-                if self._session(plan.config):
+                self._session(plan[0])
+                if self._stop_at < math.inf:
                     return
                 continue
             except BirdwatchError as error:
-                self._enter(str(error), plan.config)
-            if time.monotonic() - began > STEADY_S:
+                self._states.enter(str(error))
+            if uptime() - began > STEADY_S or self.outbox.sent + self.outbox.put_off > sent:
                 retry_s = FIRST_RETRY_S
             if not self._pause(retry_s, plan):
                 return
             retry_s = min(2 * retry_s, LONGEST_RETRY_S)
 
-    def _pause(self, seconds: float, plan: _Plan) -> bool:
+    def _pause(self, seconds: float, plan: object) -> bool:
         """Waits before the next attempt, and says whether there is to be one."""
-        began = time.monotonic()
+        began = uptime()
         while self._plan is plan:
-            self._clear_wake()
-            if self._stop_at is not None:
-                if self._stop_if_offline or self._out_of_time() or not self._outbox.depth():
+            self.outbox.clear_wake()
+            if self._stop_at < math.inf:
+                if not self._persist or uptime() >= self._stop_at or not self.outbox.depth():
                     return False
                 seconds = FIRST_RETRY_S
-            if (left := began + seconds - time.monotonic()) <= 0:
+            if (left := began + seconds - uptime()) <= 0:
                 break
-            select.select([self._wake_fd], [], [], left)
+            self.outbox.sleep(left)
         return True
 
-    def _session(self, config: Config) -> bool:
-        """One connection. True if it ended because the daemon stops, false if its settings changed."""
+    def _session(self, config: Config) -> None:
+        """One connection, until the daemon stops or its settings change."""
         assert config.mqtt
-        offline = messages.status(config.station, online=False)
+        self._states.subject = "broker {}:{}".format(*config.mqtt.address)
+        online, offline = (messages.status(config.station, online=one) for one in (True, False))
         connection = connect(config.mqtt, f"birdwatchd-{config.station}", will=offline)
+        window = Window(connection, self.outbox, self._refusals)
         try:
-            if not self._out_of_time():
-                self._publish(connection, [messages.status(config.station, online=True)])
-                self._enter("connected", config)
-                self._serve(connection, config)
-            self._publish(connection, [offline])
+            if uptime() < self._stop_at:
+                self._refusals.note(online.topic, connection.refusal(connection.send(online)))
+                self._states.enter(CONNECTED)
+                self._serve(window, config)
+            while window.is_busy:
+                self.outbox.clear_wake()
+                window.turn(math.inf)
+            connection.refusal(connection.send(offline))
             connection.close()
         finally:
-            connection.abandon()
-        return self._stop_at is not None
+            window.abandon()
 
-    def _serve(self, connection: Connection, opened_with: Config) -> None:
-        planned = discovery = announced = told = None
-        told_depth = 0
-        batch = 1  # so that a refused message does not have those behind it sent again and again
-        while True:
-            self._clear_wake()
-            stopping = self._stop_at is not None  # read first: what was added before the stop still goes
+    def _serve(self, window: Window, opened_with: Config) -> None:
+        outbox, home = self.outbox, self._home
+        planned = told = None
+        told_depth, told_state = 0, ""
+        while uptime() < self._stop_at:
+            outbox.clear_wake()
+            stopping = self._stop_at < math.inf  # read first: what was added before the stop still goes
             plan, health = self._plan, self._health
-            config = plan.config
-            if plan is not planned:
-                planned, discovery = plan, plan.discovery
+            config = plan[0]
             if (config.mqtt, config.station) != (opened_with.mqtt, opened_with.station):
                 return
-            records = self._outbox.oldest(batch)
-            if discovery and not config.targets:
-                self._heard |= {one.payload["scientific_name"]: one.payload["common_name"] for one in records}
-                discovery = discovery.including(Species(*names) for names in self._heard.items())
-            if discovery and discovery is not announced:
-                connection.subscribe([discovery.topic, discovery.birth_topic])
-                self._publish(connection, [discovery.message()])
-                announced = discovery
-            while discovery and connection.received:
-                self._publish(connection, discovery.answer(connection.received.pop(0)))
-            drained = not records
-            if health and (health is not told or (drained and told_depth)):
-                told, told_depth = health, self._outbox.depth()
-                report = health | {"broker": "connected", "outbox_depth": told_depth}
-                self._publish(connection, [messages.health(config.station, report)])
-            if (stopping and drained) or self._out_of_time():
+            if plan is not planned:
+                planned = plan
+                home.begin(window, *plan)
+            outbox.retry(REFUSED_EACH_S)
+            while letters := window.room and outbox.take(min(window.room, TAKE)):
+                for letter in letters:
+                    self._send(window, letter, config)
+            drained = outbox.is_drained
+            home.catch_up(window, drained)
+            is_outdated = drained and (told_depth > outbox.put_off or told_state != self.state)
+            if health and (health is not told or is_outdated):
+                report = self._up_to_date(health)
+                told, told_depth, told_state = health, outbox.depth(), self.state
+                window.add(messages.health(config.station, report))
+            if stopping and drained:
                 return
-            if records:
-                self._deliver(connection, records, config)
-                batch = min(2 * batch, MAX_BATCH)
-            else:
-                connection.wait(float("inf"), self._wake_fd)
+            window.turn(min(outbox.wait_s(), self._stop_at - uptime()))
 
-    def _deliver(self, connection: Connection, records: list[Record], config: Config) -> None:
-        main = [messages.detection(record.payload) for record in records]
-        tickets = [connection.send(message) for message in main]
-        taken = []
-        try:
-            for record, message, ticket in zip(records, main, tickets, strict=True):
-                if refusal := connection.refusal(ticket):
-                    raise BrokerError(f"refused {message.topic}: {refusal}")
-                fresh = record.boot_id == self._boot_id and uptime() - record.uptime_s < messages.FRESH_S
-                self._publish(connection, messages.companions(record.payload, config, fresh))
-                taken.append(record)
-        finally:
-            self._outbox.acknowledge(taken)
+    def _up_to_date(self, health: dict[str, Any]) -> dict[str, Any]:
+        outbox = self.outbox
+        ours = {
+            "state": self.state,
+            "waiting": outbox.depth(),
+            "sent": outbox.sent,
+            "dropped": outbox.dropped,
+        }
+        return {key: value for key, value in health.items() if key != "detections"} | {
+            "broker": CONNECTED,
+            "outputs": health["outputs"] | {BROKER: ours},
+            "outbox_depth": outbox.depth(alerts_only=True),
+            "outbox_dropped": outbox.dropped,
+        }
 
-    def _publish(self, connection: Connection, extras: list[Message]) -> None:
-        """Messages that are not worth holding up the outbox for, if the broker refuses them."""
-        for message, ticket in [(message, connection.send(message)) for message in extras]:
-            refusal = connection.refusal(ticket)
-            if refusal and message.topic not in self._refused:
-                self._refused.add(message.topic)
-                log.warning("the broker refused %s: %s", message.topic, refusal)
+    def _send(self, window: Window, letter: Letter, config: Config) -> None:
+        event = self._keeper.dated(letter.event)
+        heading = messages.read_heading(event.json)
+        topic, companions = messages.topic_of(event, heading, config.station), []
+        if letter.is_alert:
+            is_fresh = self._keeper.age_s(event) < FRESH_S
+            self._home.note(window, event, heading, is_fresh)
+            companions = messages.companions(event, config) if is_fresh else []
+        json = messages.shortened(event.json, window.connection.limits.room(topic))
+        window.add(messages.Message(topic, json), letter, companions)

@@ -1,43 +1,19 @@
 """The checks of the disk, the clock and the broker."""
 
 import os
-import time
-import uuid
-from contextlib import closing
 
 from birdwatchd.audio.capture.clock import Clock
 from birdwatchd.errors import BirdwatchError
-from birdwatchd.outputs.mqtt import messages
 from birdwatchd.station.checkup import Caution
 from birdwatchd.station.config.schema import Config
-from birdwatchd.station.config.settings import StateInUseError, claim_state
-
-ECHO_S = 5.0
+from birdwatchd.station.config.settings import Settings, StateInUseError, claim_state
 
 
-def check_broker(config: Config) -> str:
-    from birdwatchd.outputs.mqtt.broker import BrokerError, connect
+def check_broker(settings: Settings) -> str:
+    from birdwatchd.outputs.mqtt.trial import try_broker
 
-    assert config.mqtt
-    address = "{}:{}".format(*config.mqtt.address)
-    token = uuid.uuid4().hex[:8]
-    test = messages.Message(messages.topic(config.station, "test"), f"birdwatchd check {token}".encode())
-    try:
-        # Under the daemon's own id, this would throw a running daemon off the broker.
-        with closing(connect(config.mqtt, f"birdwatchd-check-{token}")) as connection:
-            connection.subscribe([test.topic])
-            if refusal := connection.refusal(connection.send(test)):
-                raise BrokerError(f"refused {test.topic}: {refusal}")
-            deadline = time.monotonic() + ECHO_S
-            while test not in connection.received:
-                if time.monotonic() > deadline:
-                    raise BrokerError(
-                        f"took a message on {test.topic} but did not pass it back: check its ACL"
-                    )
-                connection.wait(deadline - time.monotonic())
-    except BrokerError as error:
-        raise BrokerError(f"{address}: {error}") from None
-    return f"{address}: a test message got through on {test.topic}"
+    found, costs = try_broker(settings)
+    return Caution(f"{found}, but {'; '.join(costs)}") if costs else found
 
 
 def check_state(config: Config) -> str:

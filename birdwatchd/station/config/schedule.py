@@ -1,7 +1,7 @@
 """Listening windows, by the clock or around sunrise and sunset."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from functools import lru_cache
 from typing import Self
@@ -91,17 +91,28 @@ class Window(msgspec.Struct, frozen=True):
         return self.end.before_noon and not self.start.before_noon
 
 
+def _spans(
+    windows: Sequence[Window], moment: datetime, zone: tzinfo | None, location: Location | None, days: range
+) -> Iterator[tuple[datetime, datetime]]:
+    """Each window on these days, which count from the moment's."""
+    today = moment.astimezone(zone).date()
+    for window in windows:
+        for day in (today + count * DAY for count in days):
+            last_day = day + DAY if window.overnight else day
+            yield window.start.on(day, zone, location), window.end.on(last_day, zone, location)
+
+
+def next_opening(
+    windows: Sequence[Window], moment: datetime, zone: tzinfo | None, location: Location | None
+) -> datetime | None:
+    """None if no window opens in the next two days."""
+    spans = _spans(windows, moment, zone, location, range(3))
+    return min((start for start, end in spans if moment < start < end), default=None)
+
+
 def is_open(
     windows: Sequence[Window], moment: datetime, zone: tzinfo | None, location: Location | None
 ) -> bool:
     """Whether a window holds the moment. No windows mean always; no zone means the system's."""
-    if not windows:
-        return True
-    today = moment.astimezone(zone).date()
-    return any(
-        window.start.on(day, zone, location)
-        <= moment
-        < window.end.on(day + DAY if window.overnight else day, zone, location)
-        for window in windows
-        for day in (today - DAY, today, today + DAY)
-    )
+    spans = _spans(windows, moment, zone, location, range(-1, 2))
+    return not windows or any(start <= moment < end for start, end in spans)

@@ -163,7 +163,7 @@ class Config(msgspec.Struct, frozen=True):
     webhook: Webhook | None = None
     birdweather: Birdweather | None = None
     health_interval_s: Annotated[float, Meta(ge=1, le=86400)] = 60.0
-    keep_detections: Annotated[int, Meta(ge=1, le=10**9)] = 500_000
+    keep_detections: Annotated[int, Meta(ge=1, le=10**9)] | None = None  # until the disk is short
     clips: Clips | None = None
     web: Web | None = None
 

@@ -3,7 +3,7 @@
 import errno
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import compress
 from pathlib import Path
@@ -15,6 +15,7 @@ from birdwatchd.detection.scope import Scope
 from birdwatchd.errors import UsageError
 from birdwatchd.models.model import Model, load_model
 from birdwatchd.models.species import Species
+from birdwatchd.outputs.configured import TriableOutput, configured_outputs
 from birdwatchd.station.config.schema import Config, TargetRule, load_config
 
 DISK_FAULTS = (errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.EIO)
@@ -25,14 +26,22 @@ class Settings(NamedTuple):
     model: Model
     rules: dict[str, TargetRule]  # of the targets, by scientific name
     scope: Scope  # for any week
+    outputs: Sequence[TriableOutput] = ()  # but MQTT
 
     @property
     def species(self) -> list[Species]:
-        """Those that the station may report in some week."""
+        """Those that may raise an alert in some week."""
         named, scope = self.model.species_in(self.scope.language), self.scope
         if scope.targets:
             return [named[row] for row in scope.target_rows(self.model)]
         return list(compress(named, scope.shares(self.model)))
+
+    def entities(self, heard: Iterable[str]) -> list[Species]:
+        """The species that Home Assistant is told of. Of BirdNET's hundreds, only those that have been heard."""
+        if self.rules or not self.model.birdnet:
+            return self.species
+        named, index = self.model.species_in(self.config.language), self.model.index
+        return [named[index[name]] for name in heard if name in index]
 
 
 class StateInUseError(UsageError):
@@ -59,7 +68,11 @@ def load_settings(path: Path, previous: Settings | None = None, *, anywhere: boo
         read_password(config.mqtt)
         tls_context(config.mqtt)
     rules = {species.scientific_name: rule for species, rule in config.rules(model).items()}
-    settings = Settings(config, model, rules, config.scope(model))
+    try:
+        outputs = configured_outputs(config, model)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+    settings = Settings(config, model, rules, config.scope(model), outputs)
     # All that is needed of the model's file is read now, so that the file may change under a running station.
     shares = settings.scope.shares(model)
     if not settings.species:

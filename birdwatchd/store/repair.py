@@ -1,0 +1,144 @@
+"""Makes a new database from all that can be read of a damaged one, which is kept as it is."""
+
+import sqlite3
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from birdwatchd.store import migration, rows, schema
+from birdwatchd.store.events import Event
+from birdwatchd.store.files import connect, connect_read_only, create_tables, execute_all, transaction
+from birdwatchd.store.records import DamagedRowError, Entry, unpack
+
+_BATCH = 500
+_FINE_MISSES = 5000  # rows tried one by one in an unreadable stretch. No page holds as many.
+_LAST_SEQ = 1 << 40
+_SIDE_FILES = ("-wal", "-shm")
+
+
+def _readable(db: sqlite3.Connection, table: str, columns: str) -> Iterator[tuple[Any, ...]]:
+    """Steps over the pages that cannot be read. The first column is the row's number."""
+    select = f"SELECT {columns} FROM {table} WHERE seq"
+    after = misses = 0
+    while after < _LAST_SEQ:
+        with suppress(sqlite3.DatabaseError):
+            batch = db.execute(f"{select} > ? ORDER BY seq LIMIT {_BATCH}", (after,)).fetchall()
+            if not batch:
+                return
+            if all(a < b for a, b in pairwise([after, *(row[0] for row in batch)])):
+                yield from batch[:-1] or batch  # the last is not yet known to be in its place
+                after, misses = (batch[:-1] or batch)[-1][0], 0
+                continue
+        for _ in range(_BATCH):
+            after += 1 + max(0, misses - _FINE_MISSES) ** 2 // _FINE_MISSES
+            try:
+                row = db.execute(f"{select} = ?", (after,)).fetchone()
+            except sqlite3.DatabaseError:
+                row = None
+            misses = 0 if row else misses + 1
+            yield from [row] if row else []
+
+
+def copy_table(old: sqlite3.Connection, new: sqlite3.Connection, table: str, old_name: str = "") -> None:
+    """A row that repeats an id, or lacks a value, is left out."""
+    names = [column[1] for column in new.execute(f"PRAGMA table_info({table})")]
+    try:
+        old.execute(f"SELECT {', '.join(names)} FROM {old_name or table} LIMIT 0")
+    except sqlite3.DatabaseError:
+        return
+    found = _readable(old, old_name or table, ", ".join(names))
+    new.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(names))})", found)
+
+
+def _mend(db: sqlite3.Connection) -> None:
+    """A detection is in up to three tables, so what one has lost, another may have."""
+    orphans = "SELECT seq FROM details WHERE seq NOT IN (SELECT seq FROM detections)"
+    for (seq,) in db.execute(orphans).fetchall():
+        packed, embedding = db.execute(
+            "DELETE FROM details WHERE seq = ? RETURNING payload, embedding", (seq,)
+        ).fetchone()
+        try:
+            rows.put_entry(db, Entry(unpack(packed), embedding or b""), seq)
+        except (DamagedRowError, msgspec.DecodeError):
+            rows.set_aside(db, "details", packed)
+    db.execute("UPDATE outbox SET output = ? WHERE alert_id IS NOT NULL", (schema.BROKER,))
+    queued = "SELECT alert_id FROM outbox WHERE alert_id IS NOT NULL"
+    db.execute(f"UPDATE detections SET delivery = 'unsent' WHERE id IN ({queued})")
+    unqueued = (
+        f"SELECT seq, id FROM detections WHERE delivery = 'unsent' AND id NOT IN ({queued}) ORDER BY seq"
+    )
+    for seq, detection_id in db.execute(unqueued).fetchall():
+        (packed,) = db.execute("SELECT payload FROM details WHERE seq = ?", (seq,)).fetchone() or (b"",)
+        try:
+            rows.put_event(db, schema.BROKER, Event("alert", detection_id, unpack(packed)))
+        except DamagedRowError:
+            db.execute("UPDATE detections SET delivery = 'dropped' WHERE seq = ?", (seq,))
+    rows.put_names(
+        db,
+        db.execute(
+            "SELECT DISTINCT scientific_name, common_name FROM detections"
+            " WHERE scientific_name NOT IN (SELECT scientific_name FROM names)"
+        ).fetchall(),
+    )
+
+
+def copy_readable(path: Path, new: sqlite3.Connection, last_in_outbox: int = 0) -> int:
+    """Fills an empty database, and returns the number of detections in it. Those of format 1 wait to be moved."""
+    with transaction(new):
+        create_tables(new)
+        execute_all(new, schema.UNIQUE_INDEXES)
+        columns = migration.OLD_COLUMNS.replace("seq", "seq INTEGER PRIMARY KEY")
+        new.execute(f"CREATE TABLE {migration.OLD_TABLE} ({columns})")
+        try:
+            old = connect_read_only(path)
+        except sqlite3.DatabaseError as error:
+            if isinstance(error, sqlite3.OperationalError):
+                raise  # the disk is at fault, and not the file
+        else:
+            with closing(old):
+                for table in (*schema.TABLES, migration.OLD_TABLE):
+                    copy_table(old, new, table)
+                copy_table(old, new, migration.OLD_TABLE, old_name="detections")
+        migration.reserve_places(new)
+        rows.reserve_places(new, "outbox", last_in_outbox)
+        _mend(new)
+        execute_all(new, schema.DERIVED)
+    tables = "detections", migration.OLD_TABLE
+    return sum(new.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in tables)
+
+
+def _beside(path: Path, suffix: str) -> Path:
+    return path.with_name(path.name + suffix)
+
+
+def rebuild(path: Path, last_in_outbox: int) -> tuple[Path, int]:
+    """Returns the folder that now holds the damaged file, and the number of detections carried over."""
+    unfinished = _beside(path, ".unfinished")
+    unfinished.unlink(missing_ok=True)
+    try:
+        with closing(connect(unfinished.absolute())) as new:
+            new.execute("PRAGMA journal_mode = MEMORY")
+            count = copy_readable(path, new, last_in_outbox)
+        unfinished.rename(_beside(path, ".repaired"))
+    finally:
+        unfinished.unlink(missing_ok=True)
+    return finish_rebuild(path) or path.parent, count
+
+
+def finish_rebuild(path: Path) -> Path | None:
+    """Puts a repaired database in its place, if there is one: a power cut may have come between the moves."""
+    repaired = _beside(path, ".repaired")
+    if not repaired.exists():
+        return None
+    folder = Path(tempfile.mkdtemp(prefix=time.strftime("damaged-%Y%m%d-"), dir=path.parent))
+    for old in (*(_beside(path, suffix) for suffix in _SIDE_FILES), path):
+        with suppress(FileNotFoundError):
+            old.rename(folder / old.name)
+    repaired.rename(path)
+    return folder
