@@ -29,6 +29,7 @@ class Track:
             raise InputError(f"{path}: holds no audio")
         self._stream = max(streams, key=lambda one: av.stream.Disposition.default in one.disposition)
         self._container, self._path, self._holes = container, path, holes
+        self._has_picture = bool(container.streams.video)
         self.rate: int = self._stream.codec_context.sample_rate
         if not self.rate:
             raise InputError(f"{path}: cannot be read as audio")
@@ -98,6 +99,9 @@ class Track:
         stamp = frame.time or 0
         if self._container.format.name in ("flac", "ogg") and stamp < self.duration_s:
             return 0 if 2 * (packet.pos or 0) > self._container.size * stamp / self.duration_s else stamp
+        if self._has_picture and self._container.start_time is not None:
+            start_s = self._container.start_time / av.time_base  # a film's sound may begin after its picture
+            return start_s if stamp - start_s > _JITTER_S else stamp
         return stamp
 
     def _with_holes(
@@ -112,11 +116,14 @@ class Track:
                 if not -_JITTER_S <= lost_s <= longest_s:  # files that were joined each count from 0
                     origin_s, lost_s = stamp - position_s, 0
             if lost_s > (_JITTER_S if stamped else 0):
-                self._note_hole(position_s, position_s + lost_s)
+                if position_s or not self._has_picture:
+                    self._note_hole(position_s, position_s + lost_s)
                 position_s += lost_s
                 yield lost_s
             yield frame
             position_s += frame.samples / frame.rate
+        if self._container.format.name == "flac" and self.duration_s - position_s > _JITTER_S:
+            self._note_hole(position_s, self.duration_s)  # its header has the true length
 
     def _note_hole(self, start_s: float, end_s: float) -> None:
         if self._holes and start_s - self._holes[-1][1] < 2 * _JITTER_S:

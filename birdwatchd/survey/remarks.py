@@ -54,9 +54,11 @@ class Remarks:
 def describe_holes(file: str, holes: Iterable[tuple[float, float]]) -> str:
     spans = [f"{minutes_and_seconds(start)} to {minutes_and_seconds(end)}" for start, end in holes]
     more = f" and in {plural(len(spans) - _LISTED, 'more place')}" if spans[_LISTED:] else ""
-    return (
-        f"{file}: damaged from {', '.join(spans[:_LISTED])}{more}. That is taken as silence, so times hold."
+    is_stamped = not file.lower().endswith((".mp3", ".mp2", ".aac"))
+    later = (
+        "later times are kept" if is_stamped else "its format has no time stamps, so later times may be off"
     )
+    return f"{file}: damaged from {', '.join(spans[:_LISTED])}{more}; {later}"
 
 
 def describe_skipped(paths: list[Path]) -> str:

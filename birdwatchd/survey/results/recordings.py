@@ -69,7 +69,7 @@ def _minutes(recording: Recording) -> Iterator[Minute]:
     extra, notes, lost_s = extra_of(recording), Counter[int](), dict[int, float]()
     for minute, count in enumerate(extra.notes or ()):
         notes[int(60 * minute + extra.time.skipped_s(60 * minute + 30)) // 60] += count
-    for start_s, end_s in extra.holes:
+    for start_s, end_s in (hole for hole in extra.holes if hole[0] < recording.duration_s - 0.01):
         for minute in range(int(start_s // 60), int(end_s // 60) + 1):
             lost_s[minute] = lost_s.get(minute, 0) + min(end_s, 60 * minute + 60) - max(start_s, 60 * minute)
     total_s = recording.duration_s + extra.time.skipped_s(recording.duration_s)
