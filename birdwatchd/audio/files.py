@@ -111,7 +111,7 @@ def open_audio(path: str | Path, channel: int | None = None, start_s: float = 0)
     with _open_wav(path, samples, start_s) if is_wav else _open_other(path, start_s) as audio:
         if not MIN_RATE <= audio.rate <= MAX_RATE:
             raise InputError(f"{path}: its sample rate, {audio.rate} Hz, is not in {MIN_RATE} to {MAX_RATE}")
-        yield audio._replace(chunks=_only(channel, audio.chunks, path)) if channel else audio
+        yield audio._replace(chunks=_only(channel, audio.chunks, path)) if channel is not None else audio
 
 
 def _only(channel: int, chunks: Iterator[np.ndarray], path: Path) -> Iterator[np.ndarray]:

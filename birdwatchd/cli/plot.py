@@ -6,15 +6,12 @@ import re
 from pathlib import Path
 
 from birdwatchd.cells import printable
-from birdwatchd.cli.options import add_language, add_location, probability
+from birdwatchd.cli.options import add_channel, add_language, add_location, probability
 from birdwatchd.detection.scope import Scope
-from birdwatchd.errors import UsageError
 from birdwatchd.models.model import load_model
-from birdwatchd.plots.excerpt import read_excerpt
+from birdwatchd.plots.excerpt import DEFAULT_S, plot_end_s, read_excerpt
 
 log = logging.getLogger(__name__)
-
-DEFAULT_S, MAX_S = 60, 300
 
 
 def _seconds(text: str) -> float:
@@ -35,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", type=Path, help="default: the bundled model")
     add_location(parser)
     add_language(parser)
+    add_channel(parser)
     parser.add_argument("--min-confidence", type=probability, metavar="P", help="default: the model's own")
 
 
@@ -42,14 +40,12 @@ def run(args: argparse.Namespace) -> int:
     from birdwatchd.plots.canvas import canvas
     from birdwatchd.plots.recording import draw_recording
 
-    end_s = args.start + DEFAULT_S if args.end is None else args.end
-    if not 0 < end_s - args.start <= MAX_S:
-        raise UsageError(f"--end must come after --start, by {MAX_S} s at most")
+    end_s = plot_end_s(args.start, args.end)
     model = load_model(args.model)
     scope = Scope(location=args.location, language=args.language, min_confidence=args.min_confidence)
     output = args.output or Path(f"{args.audio.stem}.birdwatchd.png")
     with canvas(output) as figure:
-        excerpt = read_excerpt(args.audio, model, scope, args.start, end_s)
+        excerpt = read_excerpt(args.audio, model, scope, args.start, end_s, channel=args.channel)
         draw_recording(figure, excerpt, printable(args.audio.name))
     if args.end is None and round(excerpt.end_s - end_s, 3) == 0:
         log.info("Drew %d s; --start and --end choose another part", DEFAULT_S)

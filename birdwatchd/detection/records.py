@@ -49,6 +49,14 @@ class Detection(msgspec.Struct, frozen=True, omit_defaults=True, repr_omit_defau
     birdnet_confidence: float | None = None  # the network's own figure, if the model is BirdNET
     number: int = 0  # counts an engine's bouts: an Alert and its Bout have the same
 
+    @property
+    def scientific_name(self) -> str:
+        return self.species.scientific_name
+
+    @property
+    def common_name(self) -> str:
+        return self.species.common_name
+
     def payload(
         self,
         *,

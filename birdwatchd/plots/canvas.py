@@ -22,12 +22,17 @@ _STYLE: Any = {
 
 
 @contextmanager
+def new_figure() -> Iterator[Figure]:
+    with matplotlib.rc_context(_STYLE):
+        yield Figure(layout="constrained")
+
+
+@contextmanager
 def canvas(path: Path) -> Iterator[Figure]:
     """An empty figure, saved at `path` when the block ends."""
     if path.suffix.lower() not in SUFFIXES:
         raise UsageError(f"{path}: a picture's name must end in {', '.join(SUFFIXES)}")
-    with matplotlib.rc_context(_STYLE):
-        figure = Figure(layout="constrained")
+    with new_figure() as figure:
         yield figure
         try:
             figure.savefig(path)

@@ -61,5 +61,5 @@ def test_the_commands_write_pictures_and_name_what_is_wrong(tmp_path, monkeypatc
     assert capsys.readouterr().out.split() == ["$a_$.birdwatchd.png", "erithacus_rubecula.repertoire.png"]
     assert [path.read_bytes()[1:4] for path in tmp_path.glob("*.png")] == [b"PNG"] * 2
     assert main(["plot", "$a_$.wav", "--start", "1:00"]) == 1
-    assert "it ends at 1.0 s" in capsys.readouterr().err
+    assert "ends at 1.0 s" in capsys.readouterr().err
     assert main(["plot", "$a_$.wav", "-o", "$a_$.wav"]) == 2
