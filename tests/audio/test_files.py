@@ -9,7 +9,7 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from birdwatchd.audio.files import AudioFile, find_audio, open_audio, read_audio
+from birdwatchd.audio.files import AudioFile, find_audio, open_audio, read_audio, read_span
 from birdwatchd.errors import InputError
 
 RATE, HZ, SECONDS = 48_000, 3_000, 4
@@ -163,3 +163,39 @@ def test_a_walk_skips_litter_and_survives_a_loop_of_links(tmp_path):
         (tmp_path / name).touch()
     (tmp_path / "b/loop").symlink_to(tmp_path)
     assert list(find_audio(tmp_path, pytest.fail)) == [tmp_path / "a.flac", tmp_path / "b/2.WAV"]
+
+
+@pytest.mark.parametrize("name", ["a.flac", "a.ogg", "a.opus"])
+def test_a_damaged_stretch_is_reported_and_later_sounds_keep_their_times(tmp_path, name):
+    samples = np.random.default_rng(0).normal(0, 0.01, 12 * RATE)
+    samples[10 * RATE : 11 * RATE] += TONE[:RATE]
+    soundfile.write(tmp_path / "a.wav", samples, RATE)
+    path = encode(tmp_path / "a.wav", name)
+    data = np.fromfile(path, np.uint8)
+    data[len(data) * 3 // 10 : len(data) // 2] = 0
+    data.tofile(path)
+    with open_audio(path) as audio:
+        (whole,) = audio.blocks(20)
+    ((start_s, end_s),) = audio.holes
+    assert 2 < start_s < 5 < end_s < 8
+    assert (abs(whole) > 0.3).argmax() / RATE == pytest.approx(10, abs=0.01)
+    assert (abs(read_span(path, 9, 11, RATE)) > 0.3).argmax() / RATE == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["a.MOV", "a.mkv", "a.avi"])
+def test_a_films_sound_is_found_and_read(wav, name):
+    path = encode(wav, name, "-f", "lavfi", "-i", "color=s=16x16:r=1:d=4", "-c:v", "mjpeg")
+    assert path in find_audio(wav.parent, pytest.fail)
+    assert_is_the_tone(path)
+
+
+def test_of_two_tracks_the_default_is_taken(wav):
+    tracks = "-f lavfi -i anullsrc=d=4 -map 1 -map 0 -disposition:a:0 0 -disposition:a:1 default"
+    assert_is_the_tone(encode(wav, "a.mkv", *tracks.split()))
+
+
+def test_sound_that_begins_after_its_picture_keeps_its_place(wav):
+    late = "-itsoffset -2 -f lavfi -i color=s=16x16:r=1:d=4 -c:v mjpeg -c:a flac -fps_mode passthrough"
+    with open_audio(encode(wav, "a.mkv", *late.split())) as audio:
+        (whole,) = audio.blocks(20)
+    assert ((abs(whole) > 0.3).argmax() / RATE, audio.holes) == (pytest.approx(2, abs=0.01), [])

@@ -1,3 +1,4 @@
+import os
 import struct
 from datetime import UTC, datetime, timedelta
 
@@ -7,6 +8,7 @@ import soundfile
 
 from birdwatchd.audio.files import open_audio
 from birdwatchd.audio.times import parse_zone, recording_time
+from birdwatchd.cli.main import main
 from birdwatchd.errors import UsageError
 
 RATE = 32_000
@@ -92,3 +94,56 @@ def test_the_quiet_that_a_triggered_audiomoth_left_out_is_counted(tmp_path):
 def test_an_unknown_zone_is_refused(text):
     with pytest.raises(UsageError, match="Europe/Paris,"):
         parse_zone(text)
+
+
+@pytest.mark.parametrize(
+    ("stem", "expected"),
+    [
+        ("20240404T060218+1000_REC", "2024-04-03 20:02:18"),
+        (
+            "S20240404T060218.982648+1000_E20240404T070218.967555+1000_-12.3456+123.4567",
+            "2024-04-03 20:02:18",
+        ),
+        ("SWIFT_20240404_060218(-0400)", "2024-04-04 10:02:18"),
+        ("2024-04-04T06_02_18-05_00", "2024-04-04 11:02:18"),
+        ("20240404_060218Z_north", "2024-04-04 06:02:18"),
+        ("20240404_060218 UTC+5:30", "2024-04-04 00:32:18"),
+        ("20240404_060218_CEST", "2024-04-04 04:02:18"),
+        ("PXL_20240404_060218123", "2024-04-04 06:02:18"),
+        ("5E90A4D4", "2020-04-10 16:54:44"),
+        # These state no zone, and so are in the one that is given.
+        ("20240404_060218-001", "2024-04-04 05:02:18"),
+        ("20240404_060218+12.3456+123.4567", "2024-04-04 05:02:18"),
+        ("turdus_merula_87p_20240404T060218Z", "2024-04-04 05:02:18"),
+        ("2024-04-04-birdnet-RTSP_1-06:02:18", "2024-04-04 05:02:18"),
+        ("2024_04_04_06_02_18", "2024-04-04 05:02:18"),
+        ("2024-04-04 at 6.02.18\u202fPM", "2024-04-04 17:02:18"),
+        ("Apr 4, 2024 at 12.02.18 AM", "2024-04-03 23:02:18"),
+        ("13.04.2024 06-02-18", "2024-04-13 05:02:18"),
+    ],
+)
+def test_names_are_read_as_recorders_and_programs_write_them(tmp_path, stem, expected):
+    assert start(write(tmp_path / f"{stem}.wav"), "UTC+1") == expected
+
+
+@pytest.mark.parametrize("stem", ["240504_060218", "04-05-2024 06.02.18"])
+def test_a_date_with_two_readings_needs_the_files_own_date(tmp_path, stem):
+    path = write(tmp_path / f"{stem}.wav")
+    assert (start(path, "UTC"), "could have" in time_of(path).why_not) == (None, True)
+    os.utime(path, (0, datetime(2024, 5, 4, 7, tzinfo=UTC).timestamp()))
+    assert start(path, "UTC") == "2024-05-04 06:02:18"
+
+
+def test_a_broadcast_wav_gives_its_start(shared):
+    assert start(shared / "recorder-files/sounddevices_A101_3.WAV", "UTC") == "2018-12-31 12:40:06"
+
+
+def test_a_piece_that_was_cut_takes_its_names_time_and_the_user_is_told_once(tmp_path, capsys):
+    piece = write(tmp_path / "20240501_050700.WAV", "Recorded at 05:00:00 01/05/2024 (UTC+2) by AudioMoth")
+    assert start(piece) == "2024-05-01 03:07:00"
+    for name in "ab":
+        write(tmp_path / f"{name}.wav")
+    assert main(["analyze", str(tmp_path), "-j1"]) == 0
+    err = capsys.readouterr().err
+    assert "disagree on the start; the name's is used" in err
+    assert err.count("neither the name nor the header") == 1
