@@ -13,7 +13,7 @@ from birdwatchd.audio.capture.level import ADVICE, Level, LevelMeter
 from birdwatchd.audio.capture.timeline import Timeline
 from birdwatchd.audio.capture.wire import SourceError, uptime
 from birdwatchd.detection.birdnet.schedule import LookBudget
-from birdwatchd.detection.engine import Engine
+from birdwatchd.detection.channels import ChannelEngine
 from birdwatchd.detection.records import Bout, Detection, Event
 from birdwatchd.detection.scope import Scope
 from birdwatchd.models.model import Model
@@ -58,7 +58,7 @@ class Monitor:
         self._timeouts = timeouts_for(source.device, source.url)
         self._timeline = Timeline(self._timeouts.jitter)
         self._feed: Feed | None = None
-        self._engine: Engine | None = None
+        self._engine: ChannelEngine | None = None
         self._rate: int | None = None
         self._meter = LevelMeter(source.channel)
         self._level: Level | None = None
@@ -157,7 +157,8 @@ class Monitor:
     def _hear(self, block: Block) -> None:
         if self._engine is None or block.rate != self._rate:
             self.skipped_s += self._engine.position_s if self._engine else 0
-            self._engine, self._rate = Engine(self._model, block.rate, self._scope), block.rate
+            self._engine = ChannelEngine(self._model, block.rate, self._scope, channel=self.source.channel)
+            self._rate = block.rate
             self._engine.budget, self._counted_s = self._budget, 0.0
         engine, seconds = self._engine, block.seconds
         if self._after_gap:
@@ -177,7 +178,7 @@ class Monitor:
             self._budget.least_promise = (uptime() - block.heard - ECONOMY_FROM_S) / (
                 NO_LOOKS_S - ECONOMY_FROM_S
             )
-        self._report(engine.process(block.mono()))
+        self._report(engine.process(block.frames))
         if self._clips:
             self._cut_clips(engine.position_s)
         if level := self._meter.add(block.frames, seconds):

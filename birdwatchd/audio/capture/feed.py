@@ -41,27 +41,25 @@ class Block(NamedTuple):
     def seconds(self) -> float:
         return len(self.frames) / self.rate
 
-    def mono(self) -> np.ndarray:
-        if self.frames.shape[1] == 1:
-            return self.frames[:, 0]
-        mix = self.frames[:, 0] + self.frames[:, 1]
-        mix *= 0.5
-        return mix
 
-
-def _replay(path: Path, speed: float, sender: wire.Sender) -> None:
+def _replay(path: Path, speed: float, channel: int | None, sender: wire.Sender) -> None:
     """Plays at the pace of a microphone, but waits for a slow engine, since a file need lose nothing."""
+    from birdwatchd.audio.channels import check_channel
     from birdwatchd.audio.files import open_audio
 
     try:
         with open_audio(path) as audio:
             due = wire.uptime()
-            frames = wire.block_frames(audio.rate, 1, wire.BLOCK_S * max(1, speed))
-            for samples in audio.blocks(frames / audio.rate):
-                due += len(samples) / audio.rate / speed
-                wire.pause_until(due)
-                sender.queue(samples.tobytes(), audio.rate, 1, wire.uptime())
-                sender.send(wait=True)
+            for frames in audio.frames(wire.BLOCK_S * max(1, min(speed, 100))):
+                channels = frames.shape[1]
+                check_channel(channel or 1, channels, str(path))
+                size = wire.block_frames(audio.rate, channels, len(frames) / audio.rate)
+                for first in range(0, len(frames), size):
+                    block = frames[first : first + size]
+                    due += len(block) / audio.rate / speed
+                    wire.pause_until(due)
+                    sender.queue(block.tobytes(), audio.rate, channels, wire.uptime())
+                    sender.send(wait=True)
     except InputError as error:
         raise wire.SourceError(str(error)) from None
 
@@ -88,7 +86,7 @@ class Feed:
         self._samples = np.frombuffer(self._message, np.float32, offset=wire.HEADER.size)
         self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         if file:
-            play = (lambda sender: _replay(file, speed, sender),)
+            play = (lambda sender: _replay(file, speed, channel, sender),)
             threading.Thread(target=wire.Sender(theirs).run, args=play, daemon=True).start()
             return
         with theirs:
