@@ -1,0 +1,1 @@
+"""A stored detection made audible and visible again, for the page and the report."""
