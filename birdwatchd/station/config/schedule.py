@@ -2,38 +2,21 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
-from functools import lru_cache
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Self
 
 import msgspec
 
 from birdwatchd.place import Location
+from birdwatchd.sun import sunrise_and_sunset
 
 NOON = timedelta(hours=12)
 DAY = timedelta(days=1)
-DEGREES_PER_HOUR = 15
-POLAR_NOON_DEG = 1  # a sun higher than this at noon, on a day that has no sunrise, has never set
 
 _CLOCK = re.compile(r"(\d{1,2})[:.](\d\d)")
 _SUN = re.compile(r"(sunrise|sunset)(?:([+-])(?=\d)(?:(\d{1,2}(?:\.\d+)?)h)?(?:(\d{1,3})m(?:in)?)?)?")
 _BETWEEN = re.compile(r"to|\u2013|-(?=sun|\d{1,2}[:.]\d\d(?!h))")
 _HINT = "write a window as '04:00 to 10:30' or 'sunrise-1h to sunrise+2h30m'"
-
-
-@lru_cache(maxsize=32)
-def _sun_event(event: str, day: date, location: Location) -> datetime:
-    """Sunrise or sunset of a solar day. Without one, the day lasts 24 hours or no time at all."""
-    from astral import Observer, sun
-
-    observer = Observer(location.latitude, location.longitude)
-    solar_time = timezone(timedelta(hours=location.longitude / DEGREES_PER_HOUR))
-    try:
-        return getattr(sun, event)(observer, day, solar_time)
-    except ValueError:
-        noon = datetime.combine(day, time(12), solar_time)
-        half_day = NOON if sun.elevation(observer, noon) > POLAR_NOON_DEG else timedelta()
-        return noon - half_day if event == "sunrise" else noon + half_day
 
 
 class Edge(msgspec.Struct, frozen=True):
@@ -62,10 +45,8 @@ class Edge(msgspec.Struct, frozen=True):
         if self.event == "midnight":
             return (datetime.combine(day, time(), zone) + self.offset).astimezone(UTC)
         assert location is not None
-        # Near the date line, the civil date is not the solar one.
-        noon = datetime.combine(day, time(12), zone).astimezone(UTC)
-        solar_day = (noon + timedelta(hours=location.longitude / DEGREES_PER_HOUR)).date()
-        return _sun_event(self.event, solar_day, location) + self.offset
+        sunrise, sunset = sunrise_and_sunset(day, zone, location)
+        return (sunrise if self.event == "sunrise" else sunset) + self.offset
 
 
 class Window(msgspec.Struct, frozen=True):
