@@ -186,6 +186,11 @@ def usual_bird(name: str) -> Bird | None:
     return Checklist(()).look_up(name)[1]
 
 
+def usual_birds() -> list[Bird]:
+    """All of the table's."""
+    return list({bird.scientific[0]: bird for bird in _table().scientific.values()}.values())
+
+
 def birds_called(name: str) -> list[Bird]:
     """Those of the table that go by this short name."""
     key, table = _key(name), _table()
