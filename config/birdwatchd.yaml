@@ -56,7 +56,7 @@ cooldown_s: 15
 # clips:
 #   quota_mb: 500
 
-## A read-only page with no password. The host 0.0.0.0 opens it to your network.
+## The page. The host 0.0.0.0 opens it to your network, where verdicts need a `password` or a `password_file`.
 # web:
 #   host: 127.0.0.1
 #   port: 8080

@@ -23,6 +23,7 @@ COMMANDS = {
     "history": "list or export stored detections",
     "analyze": "find birds in files or folders",
     "identify": "rank the species for each whole file",
+    "review": "see, hear and check a folder's detections in a browser",
     "plot": "draw a recording with its notes coloured by species",
     "repertoire": "draw the elements of a species",
     "model": "make a model bundle from BirdNET",

@@ -213,10 +213,10 @@ class Daemon:
                     source, model, scope, self._selector, *logbook, self._health_changed
                 )
             self._monitors[source.name].keeps_audio = config.clips is not None
-        if previous is None or config.web != previous.config.web:
+        if previous is None or settings.page != previous.page:
             if self._page:
                 self._page.close()
-            self._page = Page(config.web.host, config.web.port, config.state_dir) if config.web else None
+            self._page = Page(settings.page) if settings.page else None
         has_entities = config.mqtt and config.mqtt.home_assistant
         entities = settings.entities(self._keeper.species_heard()) if has_entities else []
         self._dispatcher.configure(config, settings.outputs, entities)

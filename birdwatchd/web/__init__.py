@@ -1,5 +1,1 @@
-"""The station's read-only web page. The daemon runs `serve` in a process of its own."""
-
-from birdwatchd.web.server import serve
-
-__all__ = ["serve"]
+"""The page of a station, or of a folder. Only `settings` is light enough for the listening process."""

@@ -1,126 +1,83 @@
-"""HTTP for the page: three kinds of GET, and nothing that changes the station."""
+"""The page as a Flask application, and waitress to serve it."""
 
-import ipaddress
-import os
-import re
+import logging
 import socket
-import socketserver
-import threading
-import urllib.parse
 from collections.abc import Callable
-from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any
 
-import msgspec
+import waitress.server
+from flask import Flask, render_template, request
+from flask.typing import ResponseReturnValue
+from jinja2 import StrictUndefined
+from werkzeug.exceptions import HTTPException
 
-from birdwatchd.store.files import clip_path
-from birdwatchd.web.page import View, render
+from birdwatchd.cells import printable
+from birdwatchd.errors import BirdwatchError, UsageError
+from birdwatchd.playback.sounds import Sounds
+from birdwatchd.review.names import Names
+from birdwatchd.web import wording
+from birdwatchd.web.access import OWN_SCRIPT, Access
+from birdwatchd.web.health import Report, condition
+from birdwatchd.web.settings import PageSettings
+from birdwatchd.web.views import days, detections, species, station, verdicts
+from birdwatchd.web.visit import Parts, link, parts
 
-MAX_CONNECTIONS = 32
-_POLICY = "default-src 'none'; style-src 'self'; media-src 'self'; img-src data:; frame-ancestors 'none'"
-_LOCAL_DOMAINS = (".local", ".localhost", ".lan", ".home", ".home.arpa", ".internal")
-
-
-class Server(socketserver.ThreadingTCPServer):
-    allow_reuse_address = daemon_threads = True
-    request_queue_size = MAX_CONNECTIONS
-
-    def __init__(self, host: str, port: int, state_dir: Path, health: Callable[[], dict[str, Any]]) -> None:
-        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self.names = {host.lower(), os.uname().nodename.lower()}
-        self.state_dir, self.health = state_dir, health
-        self.rendering = threading.Lock()  # one page at a time bounds the memory
-        self._slots = threading.BoundedSemaphore(MAX_CONNECTIONS)
-        super().__init__((host, port), _Handler)
-
-    def verify_request(self, request: Any, client_address: Any) -> bool:
-        return self._slots.acquire(timeout=_Handler.timeout)
-
-    def finish_request(self, request: Any, client_address: Any) -> None:
-        try:
-            super().finish_request(request, client_address)
-        except ConnectionError:
-            pass  # browsers drop a clip once they have enough of it
-        finally:
-            self._slots.release()
-
-    def answers_to(self, host_header: str) -> bool:
-        """A public site can point its own name at this address (DNS rebinding), and must get nothing."""
-        name = re.sub(r":\d*$", "", host_header.lower()).strip("[]").removesuffix(".")
-        try:
-            ipaddress.ip_address(name)
-        except ValueError:
-            return name in self.names or "." not in name or name.endswith(_LOCAL_DOMAINS)
-        return True
+THREADS = 3  # so that health is answered while pictures are drawn; more would take memory and no less time
+MAX_REQUEST_BYTES = 16_384
+IDLE_WAKE_S = 30
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server: Server
-    timeout = 10
-
-    def do_GET(self) -> None:
-        path, _, query = self.path.partition("?")
-        if not self.server.answers_to(self.headers.get("Host", "")):
-            self.send_error(HTTPStatus.FORBIDDEN, explain="Use the station's IP address or its .local name")
-        elif path == "/":
-            self._page(query)
-        elif path == "/style.css":
-            self._send(Path(__file__).with_name("style.css").read_bytes(), "text/css")
-        elif clip := re.fullmatch(r"/clips/([0-9a-f-]{36})\.wav", path):
-            self._clip(clip[1])
-        else:
-            self.send_error(HTTPStatus.NOT_FOUND)
-
-    do_HEAD = do_GET
-
-    def _page(self, query: str) -> None:
-        try:
-            view = msgspec.convert(dict(urllib.parse.parse_qsl(query)), View, strict=False)
-        except msgspec.ValidationError as error:
-            self.send_error(HTTPStatus.BAD_REQUEST, explain=str(error))
-            return
-        with self.server.rendering:
-            page = render(view, self.server.state_dir, self.server.health())
-        self._send(page.encode(errors="replace"), "text/html; charset=utf-8")
-
-    def _clip(self, detection_id: str) -> None:
-        try:
-            audio = clip_path(self.server.state_dir, detection_id).read_bytes()
-        except (OSError, ValueError):
-            self.send_error(HTTPStatus.NOT_FOUND)
-            return
-        # Safari plays nothing from a server that ignores ranges.
-        wanted = re.fullmatch(r"bytes=(\d{1,12})-(\d{0,12})", self.headers.get("Range", ""))
-        if wanted and (part := audio[int(wanted[1]) : int(wanted[2] or len(audio)) + 1]):
-            first = int(wanted[1])
-            self._send(part, "audio/wav", f"bytes {first}-{first + len(part) - 1}/{len(audio)}")
-        else:
-            self._send(audio, "audio/wav")
-
-    def _send(self, body: bytes, content_type: str, content_range: str | None = None) -> None:
-        self.send_response(HTTPStatus.PARTIAL_CONTENT if content_range else HTTPStatus.OK)
-        self.send_header("Content-Type", content_type)
-        self.send_header("Content-Length", str(len(body)))
-        if content_type == "audio/wav":
-            self.send_header("Accept-Ranges", "bytes")
-        if content_range:
-            self.send_header("Content-Range", content_range)
-        self.send_header("Content-Security-Policy", _POLICY)
-        self.send_header("Cross-Origin-Resource-Policy", "same-origin")
-        self.send_header("X-Content-Type-Options", "nosniff")
-        self.send_header("Cache-Control", "no-cache")
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """Visits are not logged: the journal is on an SD card."""
+def create_app(settings: PageSettings, report: Callable[[], Report] | None = None) -> Flask:
+    app = Flask(__package__)
+    folder, model = Path(settings.folder), Path(settings.model) if settings.model else None
+    app.extensions["birdwatchd"] = Parts(
+        *(settings, folder, report, Access(app, settings)),
+        *(Sounds(folder, model), Names(model, settings.language)),
+    )
+    app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True, "undefined": StrictUndefined}
+    app.jinja_env.filters.update(wording.FILTERS, printable=printable)
+    app.jinja_env.globals.update(link=link, parts=parts, condition=lambda: report and condition(report()))
+    for module in (days, detections, species, station, verdicts):
+        app.register_blueprint(module.views)
+    app.register_error_handler(HTTPException, _refuse)
+    app.register_error_handler(BirdwatchError, _without_store)
+    return app
 
 
-def serve(host: str, port: int, state_dir: Path, health: Callable[[], dict[str, Any]]) -> None:
-    """Serves for ever, without waking while nobody asks. Raises OSError if the port cannot be had."""
-    with Server(host, port, state_dir, health) as server:
-        while True:
-            server.handle_request()
+def _refuse(error: HTTPException) -> ResponseReturnValue:
+    if OWN_SCRIPT in request.headers or "/" in request.path[1:]:  # the page's links work from one depth
+        return f"{error.description}\n", error.code or 500, {"Content-Type": "text/plain; charset=utf-8"}
+    return render_template("trouble.html", heading=error.name, text=error.description), error.code or 500
+
+
+def _without_store(error: BirdwatchError) -> ResponseReturnValue:
+    """Health is still shown, and the view comes back by itself when the store does."""
+    text = printable(str(error))
+    if request.method == "POST" or request.path in ("/figure", "/names") or "/" in request.path[1:]:
+        return f"{text}\n", 503, {"Content-Type": "text/plain; charset=utf-8"}
+    return render_template("trouble.html", heading="The detections cannot be read", text=text)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Raises UsageError."""
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        cause = (error.strerror or "").partition(" (")[0]
+        raise UsageError(f"cannot serve the page on {host}:{port}: {cause}") from None
+
+
+def create_server(app: Flask, listener: socket.socket) -> Any:
+    """It serves when `run` is called. Visits are not logged: the journal is on an SD card."""
+    logging.getLogger("waitress").setLevel(logging.ERROR)
+    return waitress.server.create_server(
+        app,
+        sockets=[listener],
+        threads=THREADS,
+        ident="birdwatchd",
+        max_request_body_size=MAX_REQUEST_BYTES,
+        outbuf_overflow=1 << 22,  # a clip stays in memory, and off the card
+        asyncore_loop_timeout=IDLE_WAKE_S,
+        clear_untrusted_proxy_headers=False,  # nothing trusts them, and Access looks for them
+    )

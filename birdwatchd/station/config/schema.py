@@ -140,6 +140,12 @@ class Clips(Section, frozen=True):
 class Web(Section, frozen=True):
     host: str = "127.0.0.1"
     port: Port = 8080
+    password: str | None = None  # for changes
+    password_file: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.password and self.password_file:
+            raise ValueError("give `password` or `password_file`, not both")
 
 
 def _host_name() -> str:

@@ -17,6 +17,8 @@ from birdwatchd.models.model import Model, load_model
 from birdwatchd.models.species import Species
 from birdwatchd.outputs.configured import TriableOutput, configured_outputs
 from birdwatchd.station.config.schema import Config, TargetRule, load_config
+from birdwatchd.station.web_process import page_settings
+from birdwatchd.web.settings import PageSettings
 
 DISK_FAULTS = (errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.EIO)
 
@@ -27,6 +29,7 @@ class Settings(NamedTuple):
     rules: dict[str, TargetRule]  # of the targets, by scientific name
     scope: Scope  # for any week
     outputs: Sequence[TriableOutput] = ()  # but MQTT
+    page: PageSettings | None = None
 
     @property
     def species(self) -> list[Species]:
@@ -69,10 +72,10 @@ def load_settings(path: Path, previous: Settings | None = None, *, anywhere: boo
         tls_context(config.mqtt)
     rules = {species.scientific_name: rule for species, rule in config.rules(model).items()}
     try:
-        outputs = configured_outputs(config, model)
+        outputs, page = configured_outputs(config, model), page_settings(config)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
-    settings = Settings(config, model, rules, config.scope(model), outputs)
+    settings = Settings(config, model, rules, config.scope(model), outputs, page)
     # All that is needed of the model's file is read now, so that the file may change under a running station.
     shares = settings.scope.shares(model)
     if not settings.species:
