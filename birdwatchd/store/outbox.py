@@ -6,7 +6,7 @@ import select
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import Any
 
 from birdwatchd.audio.capture.wire import uptime
@@ -105,7 +105,7 @@ class Outbox:
         now = uptime()
         with self._changed:
             waiting = (one for one in self._recent if one not in self._out)
-            recent = [one for one in waiting if one.ready_at <= now]
+            recent = list(takewhile(lambda one: one.ready_at <= now, waiting))
             taken = [one for one in recent if one.is_alert and one.event.raised_s > now - FRESH_S][:limit]
             if not (taken and self._is_behind(now, max(limit, SHORT_BACKLOG))):
                 taken = list(islice((one for one in self._loaded if one not in self._out), limit))

@@ -17,7 +17,7 @@ from birdwatchd.store.files import connect, connect_read_only, create_tables, ex
 from birdwatchd.store.records import DamagedRowError, Entry, unpack
 
 _BATCH = 500
-_FINE_MISSES = 5000  # rows tried one by one in an unreadable stretch. No page holds as many.
+_FINE_MISSES = 500  # numbers tried one by one in an unreadable stretch, before the strides grow
 _LAST_SEQ = 1 << 40
 _SIDE_FILES = ("-wal", "-shm")
 
@@ -25,7 +25,7 @@ _SIDE_FILES = ("-wal", "-shm")
 def _readable(db: sqlite3.Connection, table: str, columns: str) -> Iterator[tuple[Any, ...]]:
     """Steps over the pages that cannot be read. The first column is the row's number."""
     select = f"SELECT {columns} FROM {table} WHERE seq"
-    after = misses = 0
+    after = missed = 0
     while after < _LAST_SEQ:
         with suppress(sqlite3.DatabaseError):
             batch = db.execute(f"{select} > ? ORDER BY seq LIMIT {_BATCH}", (after,)).fetchall()
@@ -33,16 +33,21 @@ def _readable(db: sqlite3.Connection, table: str, columns: str) -> Iterator[tupl
                 return
             if all(a < b for a, b in pairwise([after, *(row[0] for row in batch)])):
                 yield from batch[:-1] or batch  # the last is not yet known to be in its place
-                after, misses = (batch[:-1] or batch)[-1][0], 0
+                after, missed = (batch[:-1] or batch)[-1][0], 0
                 continue
         for _ in range(_BATCH):
-            after += 1 + max(0, misses - _FINE_MISSES) ** 2 // _FINE_MISSES
-            try:
-                row = db.execute(f"{select} = ?", (after,)).fetchone()
-            except sqlite3.DatabaseError:
-                row = None
-            misses = 0 if row else misses + 1
-            yield from [row] if row else []
+            row = None
+            with suppress(sqlite3.DatabaseError):
+                if not (following := db.execute(f"{select} > ? ORDER BY seq LIMIT 1", (after,)).fetchone()):
+                    return
+                # A number that was changed is not found where it belongs.
+                row = db.execute(f"{select} = ?1 AND seq > ?2", (following[0], after)).fetchone()
+            if row:
+                yield row
+                after, missed = row[0], 0
+            else:
+                stride = 1 + missed // _FINE_MISSES
+                after, missed = after + stride, missed + stride
 
 
 def copy_table(old: sqlite3.Connection, new: sqlite3.Connection, table: str, old_name: str = "") -> None:

@@ -1,12 +1,18 @@
 import csv
 import json
+import tracemalloc
+from contextlib import redirect_stdout
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from birdwatchd.cli.main import main
 from birdwatchd.models.species import Species
-from tests.store.stored import ROBIN, WREN, store_detections
+from birdwatchd.store import queries
+from birdwatchd.store.queries import TIMEZONE_KEY
+from birdwatchd.store.records import Recording
+from birdwatchd.store.writing import open_store
+from tests.store.stored import DAWN, ROBIN, WREN, entry_of, payload_of, store_detections
 
 # In Paris, 28 March 2027 has 23 hours: from 23:00 UTC on the 27th to 22:00 UTC.
 STARTS = ["2027-03-27T22:59:59Z", "2027-03-27T23:00:00Z", "2027-03-28T21:59:59Z", "2027-03-28T22:00:00Z"]
@@ -94,3 +100,40 @@ def test_a_species_stays_one_when_the_stations_language_changes(history, tmp_pat
     )
     assert [line.split()[:2] for line in history("--format", "summary")[1:]] == [["Rotkehlchen", "2"]]
     assert len(history("--species", "European Robin", "--format", "jsonl")) == 2
+
+
+def test_a_damaged_row_is_left_out_and_counted(history, stored, tmp_path, caplog):
+    with open_store(tmp_path) as store:
+        store.db.execute("UPDATE details SET payload = substr(payload, 1, 50) WHERE seq = 1")
+        store.db.execute("UPDATE detections SET confidence = 'x' WHERE seq = 2")
+    assert [json.loads(line) for line in history("--format", "jsonl")] == stored[2:]
+    assert "damaged: 2 detections" in caplog.text
+
+
+def test_the_last_of_many_are_printed_without_being_held_in_memory(tmp_path, monkeypatch):
+    store_detections(tmp_path, [(WREN, datetime.now(UTC), 0.9)] * 2000)
+    monkeypatch.setattr(queries, "_PAGE_ROWS", 20)
+    with (tmp_path / "out").open("w") as out, redirect_stdout(out):
+        main(["history", str(tmp_path), "--format", "jsonl", "--last", "1"])
+        tracemalloc.start()
+        main(["history", str(tmp_path), "--format", "jsonl", "--last", "1999"])
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert len((tmp_path / "out").read_text().splitlines()) == 2000
+    assert peak < (tmp_path / "out").stat().st_size / 3
+
+
+def test_a_results_folder_is_listed_by_its_files_on_its_recorders_clock(tmp_path, capsys):
+    with open_store(tmp_path) as store:
+        store.put_state(TIMEZONE_KEY, b"Asia/Tokyo")
+        for site, start in [("oak", DAWN), ("pond", None)]:
+            bout = entry_of(payload_of(start=start, start_s=75, file="a.wav", station=None, source=None))
+            store.put_recording(Recording(site.encode(), f"/{site}/a.wav", site, start, 90), [bout], [])
+    assert main(["history", str(tmp_path)]) == 0
+    assert [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()[1:]] == [
+        "- European Robin 0.90 1.4 1 /pond/a.wav at 1:15",
+        "2027-04-12 13:31:15 JST European Robin 0.90 1.4 1 /oak/a.wav at 1:15",
+    ]
+    assert main(["history", str(tmp_path), "--format", "csv", "--site", "pond"]) == 0
+    (row,) = csv.DictReader(capsys.readouterr().out.splitlines())
+    assert (row["local_time"], row["site"], row["file"], row["start_s"]) == ("", "pond", "/pond/a.wav", "75")

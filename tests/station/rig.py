@@ -118,7 +118,7 @@ class Subscriber(Part):
     """mosquitto_sub, with a session that outlasts a restart of the broker."""
 
     def __init__(self, broker):
-        self.received = []
+        self.received, self._broker = [], broker
         broker.publish("rig", "ready", "-r")
         arguments = broker.client("mosquitto_sub", "-t", "#", "-c", "-i", "rig", "-F", "%U|%q|%t|%p")
         self.process = subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True)
@@ -130,6 +130,11 @@ class Subscriber(Part):
             for line in lines:
                 moment, qos, topic, text = line.rstrip("\n").split("|", 3)
                 self.received.append(Received(float(moment), int(qos), topic, text))
+
+    def catch_up(self):
+        """Returns when it is connected, and has all that the broker has taken."""
+        self._broker.publish("rig/mark", mark := str(len(self.received)))
+        wait_for(lambda: mark in self.texts("rig/mark"))
 
     def texts(self, part):
         return [one.text for one in self.received if part in one.topic]

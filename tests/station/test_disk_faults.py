@@ -1,7 +1,10 @@
 """A disk that is full or read-only, and a database that is damaged."""
 
+import json
+import re
 import sqlite3
 import subprocess
+import sys
 import time
 from contextlib import closing
 
@@ -10,6 +13,9 @@ import pytest
 import soundfile
 
 from tests.station.rig import BIRDWATCHD, Part, command, wait_for
+from tests.store.kept import ids_of
+from tests.store.release_0_1 import write_database
+from tests.store.stored import store_backlog
 
 
 class Card(Part):
@@ -66,6 +72,63 @@ def test_alerts_go_out_from_a_read_only_disk_and_storing_resumes(singing, subscr
     alerts_go_on_and_storing_resumes(singing, subscriber, card, 'mount -o remount,bind,rw "$0"')
 
 
+def test_a_stop_with_the_disk_full_says_what_is_lost(singing, subscriber, broker, card):
+    singing.start(program=(*card.enter, *BIRDWATCHD), clips=True)
+    subscriber.health(lambda one: one["clips"] == "the disk is nearly full")
+    card.shell('! cat /dev/zero > "$0/filler"')
+    subscriber.health(lambda one: "full" in one["storage"])
+    broker.stop()
+    heard = len(singing.logged_ids())
+    wait_for(lambda: len(singing.logged_ids()) > heard)
+    assert singing.stop() == 0
+    assert re.search(
+        r"lost at this stop: [1-9]\d* detections and [1-9]\d* unsent messages.*full", singing.log
+    )
+    assert "wait for the next start" not in singing.log
+
+
+def test_history_reads_a_read_only_mount_of_a_station_that_was_stopped_or_killed(tmp_path):
+    stored = {"stopped": store_backlog(tmp_path / "stopped", 3)}
+    stored["killed"] = write_database(tmp_path / "killed", 3, killed=True)
+    (tmp_path / "killed" / "detections.db-shm").unlink()
+    for name, payloads in stored.items():
+        script = 'mount --bind -o ro "$0" "$0" && exec "$@" history --format jsonl "$0"'
+        lines = subprocess.check_output(["unshare", "-rm", "sh", "-c", script, tmp_path / name, *BIRDWATCHD])
+        assert list(map(json.loads, lines.splitlines())) == payloads
+
+
+# Whichever thread uses the database hangs for as long as a file exists.
+STALLS = """
+import os, sqlite3, sys, time
+from birdwatchd.cli.main import main
+from birdwatchd.store import keeper
+connect, keeper.STALLED_S = sqlite3.connect, 0.5
+def stall(_):
+    while os.path.exists(os.environ["STALL"]):
+        time.sleep(0.02)
+def stalling(*arguments, **options):
+    db = connect(*arguments, **options)
+    db.set_trace_callback(stall)
+    return db
+sqlite3.connect = stalling
+sys.exit(main())
+"""
+
+
+def test_a_disk_that_stalls_holds_up_neither_the_audio_nor_an_alert(singing, subscriber, tmp_path):
+    singing.env["STALL"] = str(tmp_path / "stall")
+    singing.start(program=(sys.executable, "-c", STALLS))
+    (tmp_path / "stall").touch()
+    subscriber.health(lambda one: one["storage"] == "the disk is slow to answer")
+    count = len(subscriber.bouts())
+    wait_for(lambda: len(subscriber.bouts()) > count + 1)
+    (tmp_path / "stall").unlink()
+    assert singing.stop() == 0
+    subscriber.catch_up()
+    assert ids_of(singing.rows()) == ids_of(subscriber.detections()) == ids_of(subscriber.bouts())
+    assert {(row["delivery"], row["finished"]) for row in singing.rows()} == {("sent", True)}
+
+
 @pytest.mark.parametrize("intact_bytes", [0, 4096])
 def test_a_damaged_database_is_set_aside_whole_and_the_station_runs_on(
     station, subscriber, song, intact_bytes
@@ -82,6 +145,7 @@ def test_a_damaged_database_is_set_aside_whole_and_the_station_runs_on(
     assert str(kept.parent) in station.log
     assert [row["id"] for row in station.rows()] == station.logged_ids()[before:] != []
     wait_for(lambda: subscriber.ids() == station.logged_ids())
+    subscriber.health(lambda one: "the database was damaged" in one["storage"])
 
 
 def test_a_database_of_a_later_release_is_refused_and_left_alone(singing):
@@ -93,7 +157,7 @@ def test_a_database_of_a_later_release_is_refused_and_left_alone(singing):
     assert [path.name for path in singing.state_dir.iterdir()] == ["detections.db"]
 
 
-def test_a_quiet_station_writes_nothing(station, subscriber, tmp_path):
+def test_a_quiet_station_leaves_the_disk_alone(station, subscriber, tmp_path):
     def written():
         return [(path, path.stat().st_mtime_ns) for path in (station.log_path, *station.state_dir.rglob("*"))]
 

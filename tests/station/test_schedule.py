@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from birdwatchd.station.alerts import AlertGate
-from birdwatchd.station.config.schedule import Location, Window, is_open
+from birdwatchd.station.config.schedule import Location, Window, is_open, next_opening
 from birdwatchd.station.config.schema import Config, TargetRule
 
 LONDON = ZoneInfo("Europe/London"), Location(51.51, -0.13)
@@ -64,6 +64,13 @@ def test_it_is_always_either_day_or_night(moment, latitude, longitude):
     assert is_open(day, moment, *place) != is_open(night, moment, *place)
 
 
+def test_a_resting_station_knows_when_it_will_listen_again():
+    windows = [Window.from_text(text) for text in ("05:00 to sunrise", "22:00 to 02:00", "08:00 to 09:00")]
+    night = datetime(2027, 6, 21, 3, tzinfo=LONDON[0])
+    assert next_opening(windows, night, *LONDON) == night.replace(hour=8)
+    assert next_opening(windows[:1], night, *LONDON) is None
+
+
 def alerts(times_s, **rule):
     gate, config, midnight = AlertGate(), Config(timezone="UTC"), datetime(2027, 5, 1, tzinfo=UTC)
     return [
@@ -84,3 +91,9 @@ def test_a_target_can_need_several_bouts_in_a_while():
 
 def test_a_target_alerts_only_in_its_own_window():
     assert alerts([0, 3599, 3600, 7300], listen=(Window.from_text("01:00 to 02:00"),)) == [3600]
+
+
+def test_a_sound_that_goes_on_unbroken_is_one_bout_however_often_it_is_cut():
+    gate, rule, now = AlertGate(), TargetRule("a", min_bouts=2), datetime.now(UTC)
+    holds = [gate.hold("a", at_s, now, rule, Config(), continued=0 < at_s < 90) for at_s in (0, 30, 60, 90)]
+    assert holds == ["bout 1 of 2"] * 3 + [None]

@@ -1,0 +1,59 @@
+"""From an alert to the finished record: what is stored, and what is announced."""
+
+import numpy as np
+import pytest
+import soundfile
+
+from birdwatchd.station import scene
+from birdwatchd.store.queries import open_history
+from tests.station.rig import wait_for
+from tests.store.kept import ids_of
+
+
+def played(station, samples, speed=1000):
+    soundfile.write(station.folder / "scene.wav", samples, scene.RATE)
+    return [{"file": "scene.wav", "speed": speed}]
+
+
+def test_a_bout_that_was_open_at_a_kill_is_closed_with_what_was_stored(station, subscriber, song):
+    station.env["WATCHDOG_USEC"] = "400000"  # which also makes the daemon store open bouts more often
+    station.start(sources=played(station, np.tile(song.samples, 40), speed=10))
+    (alert,) = wait_for(subscriber.detections)
+    wait_for(lambda: [row for row in station.rows() if row["songs"] >= 2])
+    station.kill()
+    (left,) = station.rows()
+    assert (left["finished"], subscriber.bouts()) == (False, [])
+    assert station.start(sources=played(station, np.zeros(100))).wait() == 0
+    (bout,) = wait_for(subscriber.bouts)
+    assert bout == left["payload"] | {"interrupted": True}
+    assert (bout["id"], bout["end_s"] > alert["end_s"]) == (alert["id"], True)
+    assert [(row["finished"], row["payload"]) for row in station.rows()] == [(True, bout)]
+
+
+@pytest.mark.parametrize("record", ["all", "targets"])
+def test_targets_choose_the_alerts_and_record_chooses_what_is_stored(station, subscriber, songs, record):
+    both = np.pad(np.concatenate([one.samples for one in songs]), (55 * scene.RATE, 0))
+    assert station.start(sources=played(station, both), targets=[songs[1].name], record=record).wait() == 0
+    subscriber.catch_up()
+    rows = station.rows()
+    expected = [(songs[0].name, "local"), (songs[1].name, "sent")][record == "targets" :]
+    assert [(row["common_name"], row["delivery"]) for row in rows] == expected
+    assert ids_of(subscriber.detections()) == [rows[-1]["id"]]
+    assert subscriber.bouts() == [rows[-1]["payload"]]
+    with open_history(station.state_dir) as history:
+        minutes = list(history.minutes())
+        assert history.details(history.row(rows[-1]["id"])).embedding
+    assert sum(one.seconds for one in minutes) == pytest.approx(len(both) / scene.RATE)
+    assert sum(one.notes for one in minutes) >= len(rows[-1]["payload"]["elements"])
+
+
+@pytest.mark.parametrize(("pause_s", "alerts"), [(0, 0), (5, 1)])
+def test_min_bouts_counts_a_bird_again_only_after_a_pause(station, subscriber, song, pause_s, alerts):
+    sung = np.flatnonzero(abs(song.samples) > 0.3 * abs(song.samples).max())
+    phrase = np.pad(song.samples[sung[0] : sung[-1]], (0, int((pause_s + 0.2) * scene.RATE)))
+    sources = played(station, np.resize(phrase, 45 * scene.RATE))
+    assert station.start(sources=sources, targets=[{"species": song.name, "min_bouts": 2}]).wait() == 0
+    subscriber.catch_up()
+    assert "held: bout 1 of 2" in station.log
+    assert (len(subscriber.detections()), len(subscriber.bouts())) == (alerts, alerts)
+    assert [row["delivery"] for row in station.rows()] == ["sent" if alerts else "held"]
