@@ -9,7 +9,7 @@ from birdwatchd.errors import BirdwatchError
 from birdwatchd.models.species import Species
 from birdwatchd.outputs.output import Output
 from birdwatchd.station.config.schema import Config
-from birdwatchd.store.keeper import Keeper
+from birdwatchd.store.keeping.keeper import Keeper
 from birdwatchd.store.schema import BROKER
 
 if TYPE_CHECKING:

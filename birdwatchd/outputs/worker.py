@@ -15,8 +15,8 @@ from birdwatchd.errors import BirdwatchError
 from birdwatchd.outputs.output import Output, OutputError, RefusedError
 from birdwatchd.outputs.states import StateLog
 from birdwatchd.store.events import Event
-from birdwatchd.store.keeper import Keeper
-from birdwatchd.store.outbox import READ_AHEAD
+from birdwatchd.store.keeping.keeper import Keeper
+from birdwatchd.store.keeping.outbox import READ_AHEAD
 from birdwatchd.store.queries import Selection, open_history
 from birdwatchd.store.records import Row
 

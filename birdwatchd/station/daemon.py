@@ -30,7 +30,7 @@ from birdwatchd.station.memory import enforce_limit
 from birdwatchd.station.monitor import Monitor
 from birdwatchd.station.systemd import Notifier
 from birdwatchd.station.web_process import Page
-from birdwatchd.store.keeper import Keeper
+from birdwatchd.store.keeping.keeper import Keeper
 from birdwatchd.store.queries import LOCATION_KEY, TIMEZONE_KEY
 
 log = logging.getLogger(__name__)

@@ -24,7 +24,7 @@ from birdwatchd.station.monitor import Monitor
 from birdwatchd.store.clips import LOWEST_BIRD_HZ, Clip, ClipWriter
 from birdwatchd.store.events import Event
 from birdwatchd.store.files import clip_path
-from birdwatchd.store.keeper import Keeper
+from birdwatchd.store.keeping.keeper import Keeper
 from birdwatchd.store.records import Delivery, Entry, Minute, to_ms
 from birdwatchd.store.rows import pack_event
 

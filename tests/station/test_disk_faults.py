@@ -101,7 +101,7 @@ def test_history_reads_a_read_only_mount_of_a_station_that_was_stopped_or_killed
 STALLS = """
 import os, sqlite3, sys, time
 from birdwatchd.cli.main import main
-from birdwatchd.store import keeper
+from birdwatchd.store.keeping import keeper
 connect, keeper.STALLED_S = sqlite3.connect, 0.5
 def stall(_):
     while os.path.exists(os.environ["STALL"]):

@@ -9,7 +9,7 @@ from birdwatchd.audio.capture.clock import Clock
 from birdwatchd.audio.capture.wire import uptime
 from birdwatchd.store.events import Event
 from birdwatchd.store.files import DATABASE_NAME
-from birdwatchd.store.keeper import Keeper
+from birdwatchd.store.keeping.keeper import Keeper
 from birdwatchd.store.queries import open_history
 from birdwatchd.store.records import Entry
 from tests.station.rig import DEADLINE_S, wait_for

@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from birdwatchd.store import changes, disk, outbox, upkeep
-from birdwatchd.store import keeper as keeper_module
 from birdwatchd.store.files import DATABASE_NAME
+from birdwatchd.store.keeping import changes, disk, outbox, upkeep
+from birdwatchd.store.keeping import keeper as keeper_module
 from birdwatchd.store.queries import open_history
 from birdwatchd.store.writing import open_store
 from tests.station.rig import wait_for

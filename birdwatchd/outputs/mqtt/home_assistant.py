@@ -13,7 +13,7 @@ from birdwatchd.outputs.mqtt.discovery import Discovery
 from birdwatchd.outputs.mqtt.window import Window
 from birdwatchd.station.config.schema import Config
 from birdwatchd.store.events import Event
-from birdwatchd.store.keeper import Keeper
+from birdwatchd.store.keeping.keeper import Keeper
 from birdwatchd.store.schema import BROKER
 
 log = logging.getLogger(__name__)

@@ -14,8 +14,8 @@ from birdwatchd.outputs.mqtt.home_assistant import Integration
 from birdwatchd.outputs.mqtt.window import Refusals, Window
 from birdwatchd.outputs.states import StateLog
 from birdwatchd.station.config.schema import Config
-from birdwatchd.store.keeper import Keeper
-from birdwatchd.store.outbox import FRESH_S, Letter
+from birdwatchd.store.keeping.keeper import Keeper
+from birdwatchd.store.keeping.outbox import FRESH_S, Letter
 from birdwatchd.store.schema import BROKER
 
 FIRST_RETRY_S, LONGEST_RETRY_S = 0.25, 10.0

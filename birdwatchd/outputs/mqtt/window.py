@@ -9,7 +9,7 @@ from typing import NamedTuple
 from birdwatchd.audio.capture.wire import uptime
 from birdwatchd.outputs.mqtt.broker import Connection
 from birdwatchd.outputs.mqtt.messages import Message
-from birdwatchd.store.outbox import Letter, Outbox
+from birdwatchd.store.keeping.outbox import Letter, Outbox
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ import pytest
 from birdwatchd.outputs import worker
 from birdwatchd.outputs.output import Output, OutputError, RefusedError
 from birdwatchd.station.config.schema import Config
-from birdwatchd.store import outbox
+from birdwatchd.store.keeping import outbox
 from tests.station.mqtt.parts import dispatching
 from tests.station.rig import wait_for
 from tests.store.kept import ids_of, sing

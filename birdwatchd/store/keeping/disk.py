@@ -7,7 +7,7 @@ import time
 from contextlib import closing, suppress
 from pathlib import Path
 
-from birdwatchd.store import repair, rows
+from birdwatchd.store import rows
 from birdwatchd.store.files import (
     DATABASE_NAME,
     DamagedError,
@@ -16,6 +16,7 @@ from birdwatchd.store.files import (
     format_of,
     transaction,
 )
+from birdwatchd.store.keeping import repair
 from birdwatchd.store.writing import connect_for_writing
 
 log = logging.getLogger(__name__)

@@ -15,12 +15,13 @@ import msgspec
 from birdwatchd.audio.capture.clock import Clock
 from birdwatchd.audio.capture.wire import uptime
 from birdwatchd.errors import UsageError
-from birdwatchd.store import migration, rows, upkeep
-from birdwatchd.store.changes import MAX_ENTRIES, Changes
-from birdwatchd.store.disk import Disk
+from birdwatchd.store import migration, rows
 from birdwatchd.store.events import Event
 from birdwatchd.store.files import DamagedError, connect_read_only, is_damage, transaction
-from birdwatchd.store.outbox import COMMIT_WAIT_S, Letter, Outbox
+from birdwatchd.store.keeping import upkeep
+from birdwatchd.store.keeping.changes import MAX_ENTRIES, Changes
+from birdwatchd.store.keeping.disk import Disk
+from birdwatchd.store.keeping.outbox import COMMIT_WAIT_S, Letter, Outbox
 from birdwatchd.store.records import DamagedRowError, Entry, Minute
 from birdwatchd.store.schema import BROKER
 
