@@ -3,7 +3,7 @@
     python benchmarks/songs.py MODEL... [--folds 0]
 
 A song is cut from its recording by its envelope alone, with no tracker or model. A scene has ten songs of one
-recording over a forest's night, with pauses or with another species' songs between them.
+recording: over a forest's night, alone or with another species' songs between them, or 15 dB over its dawn chorus.
 """
 
 import argparse
@@ -28,8 +28,9 @@ SONGS, TOLERANCE_S = 10, 0.3
 RANGE_DB, CLEAR_DB, NEAR_DB, GAP_S, ALONE_S, LENGTH_S, FEWEST = 25, 35, 10, 0.35, 0.9, (0.6, 6), 3
 LEAD_S, TAIL_S = 0.05, 0.15
 PAUSE_S, GAP_BETWEEN_S = (2, 7), (0.4, 2)
-BED_CLIP, BED_DBFS, SONG_DBFS, SONG_SPREAD_DB, SINGER_SPREAD_DB = 0, -55, -30, 3, 6
-BETWEEN = ("pauses", "another species")
+SONG_DBFS, SONG_SPREAD_DB, SINGER_SPREAD_DB = -30, 3, 6
+NIGHT_CLIP, NIGHT_DBFS, DAWN_CLIPS, CHORUS_DBFS = 0, -55, range(20, 32), -45
+KINDS = ("alone", "another species between", "a dawn chorus behind")
 
 
 class Singer(NamedTuple):
@@ -95,13 +96,22 @@ def scene(singer, other, bed, rng):
     return samples + np.resize(bed, len(samples)), np.array(spans)
 
 
-def scenes(folder, chosen, between):
-    bed = read_audio(corpus.read(folder, "field")[BED_CLIP].path, RATE)
-    bed = np.concatenate([bed, bed[::-1]]) * (10 ** (BED_DBFS / 20) / bed.std())
+def scenes(folder, chosen, kind):
+    clips = corpus.read(folder, "field")
     for number, singer in enumerate(chosen):
         rng = np.random.default_rng(number)
         others = [one for one in chosen if one.species != singer.species]
-        yield singer.species, *scene(singer, others[rng.integers(len(others))] if between else None, bed, rng)
+        other = others[rng.integers(len(others))] if kind == "another species between" else None
+        if kind == "a dawn chorus behind":
+            bed = read_audio(clips[rng.choice(DAWN_CLIPS)].path, RATE)
+            gain = (
+                10 ** (CHORUS_DBFS / 20)
+                / signal.sosfilt(signal.butter(4, 1000, "high", fs=RATE, output="sos"), bed).std()
+            )
+        else:
+            bed = read_audio(clips[NIGHT_CLIP].path, RATE)
+            gain = 10 ** (NIGHT_DBFS / 20) / bed.std()
+        yield singer.species, *scene(singer, other, np.concatenate([bed, bed[::-1]]) * np.float32(gain), rng)
 
 
 def tally(bouts, spans):
@@ -119,19 +129,19 @@ def main():
     parser.add_argument("--folds", type=lambda text: set(map(int, text.split(","))), default={0})
     corpus.add_argument(parser)
     args = parser.parse_args()
-    print("| Model | Birds | Between the songs | Songs | Found | ...of birds that are named | Right |")
+    print("| Model | Birds | Scene | Songs | Found | ...of birds that are named | Right |")
     for manifest in ("targets", "other-birds"):
         everyone = singers(args.corpus, manifest, args.folds)
         for path in args.models:
             model = load_model(path)
             chosen = [one for one in everyone if one.species in model.index]
-            for between in (False, True) if chosen else ():
+            for kind in KINDS if chosen else ():
                 songs, named, hits, reported = sum(
                     tally(list(Engine(model, RATE, Scope((Target(species),))).run([samples])), spans)
-                    for species, samples, spans in scenes(args.corpus, chosen, between)
+                    for species, samples, spans in scenes(args.corpus, chosen, kind)
                 )
                 shares = " | ".join(f"{100 * hits / total:.1f} %" for total in (songs, named, reported))
-                print(f"| {path.name} | {manifest} | {BETWEEN[between]} | {songs} | {shares} |")
+                print(f"| {path.name} | {manifest} | {kind} | {songs} | {shares} |")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """One species' bout, from its first candidate to its finished record. Nothing here depends on a limit."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from birdwatchd.detection.candidates import Candidate, Extent, Recogniser, notes_of
@@ -14,7 +16,7 @@ HOLD_SHARE = 0.45  # of a bout's highest confidence: a weaker likeness does not 
 # Under this confidence a bout is only its candidates: its songs are not followed until it ends.
 FOLLOWED_FROM = 0.75
 # A bout is cut if the looks have not found its bird for so long, or when it has lasted so long.
-UNCONFIRMED_MS, LONGEST_MS = 25_000, 600_000
+UNCONFIRMED_MS, LONGEST_MS = 30_000, 600_000
 
 
 class OpenBout:
@@ -80,7 +82,8 @@ class OpenBout:
         self._settled_ms = now_ms - LATE_MS
         return ends
 
-    def _unsettled(self, now_ms: int):  # type: ignore[no-untyped-def]
+    def _unsettled(self, now_ms: int) -> tuple[Sounds, Callable[[int], list[int | None]]]:
+        """The bird's sounds since the last review, and a function that gives the elements of the first so many."""
         assert self._anchor
         from_ms = self._settled_ms
         if not self._sounds:

@@ -10,19 +10,24 @@ from birdwatchd.detection.records import Song
 from birdwatchd.detection.sounds import NO_SEGMENT, Sounds
 from birdwatchd.tracks.binding import Floats, Ints
 
-SONG_PAUSE_MS = 700  # a longer one ends a song
+SONG_PAUSE_MS = 550  # a longer one ends a song
 LOUD_SHARE = 0.8  # of a bird's sounds, by weight, are under its level
 RANGE_DB, ONSET_RANGE_DB = 28, 20  # a sound so far under that is an echo, or a bird further off
-# Two sounds are alike within about this much: octaves of pitch, of length and of sweep, and dB.
-LIKENESS_SCALES = np.array([0.13, 1.0, 0.15, 9], np.float32)
-MOST_EXAMPLES = 96
-UNLIKE = 0.01  # the mean likeness to a bird's sounds at which a sound is no likelier its own than not
-VOTE_WEIGHT, MOST_LOG_ODDS, MOST_AGAINST = 1.0, 3, 2
-# The cost of a change of singer between two sounds falls with the pause between them.
-CHANGE_COST, CHANGE_MS, LEAST_CHANGE_COST = 6.0, 200, 0.3
-EDGE_LOG_ODDS = -1.0  # a sound under this is another's, even within a song
-MIN_SONG_SHARE = 0.08  # of the weight of the bird's heaviest song
+# In a chorus the range is less: it ends this far above the loudest sound of the quietest moments.
+CHORUS_MARGIN_DB, LEAST_RANGE_DB, MOMENT_MS, QUIET_SHARE = 12, 10, 400, 0.12
 TONAL_SHARE = 0.5
+# Two sounds are alike within about this much: octaves of pitch, of length and of sweep, and dB.
+LIKENESS_SCALES = np.array([0.13, 1.0, 0.15, 6], np.float32)
+MOST_EXAMPLES = 96
+UNLIKE = 0.007  # the mean likeness to a bird's sounds at which a sound is no likelier its own than not
+LEAST_LOG_ODDS, MOST_LOG_ODDS = -1, 3  # of one sound
+# The cost of a change of singer between two sounds falls with the pause between them.
+CHANGE_COST, CHANGE_MS, LEAST_CHANGE_COST = 30, 200, 0.3
+END_PAUSE_MS, END_RANGE_DB = (
+    200,
+    20,
+)  # a song's end is dropped if it stands so far apart, and is so much fainter
+MIN_SONG_SHARE = 0.08  # of the weight of the bird's heaviest song
 
 
 def own_sounds(sounds: Sounds, votes: Floats) -> Ints:
@@ -32,15 +37,26 @@ def own_sounds(sounds: Sounds, votes: Floats) -> Ints:
         return rows
     rows = rows[np.argsort(sounds["start_ms"][rows], kind="stable")]
     sounds, votes = sounds[rows], votes[rows]
-    weights = sounds["weight"]
-    log_odds = np.clip(VOTE_WEIGHT * votes + _likeness(sounds, votes), -MOST_AGAINST, MOST_LOG_ODDS)
+    log_odds = np.clip(votes + _likeness(sounds, votes), LEAST_LOG_ODDS, MOST_LOG_ODDS)
     costs = LEAST_CHANGE_COST + CHANGE_COST * np.exp(-_pauses(sounds).clip(min=0) / CHANGE_MS)
-    own = np.flatnonzero(_likeliest_path(weights * log_odds, costs) & (log_odds > EDGE_LOG_ODDS))
+    own = np.flatnonzero(_likeliest_path(sounds["weight"] * log_odds, costs))
     if not len(own):
         return own
+    own = own[_without_faint_ends(sounds[own])]
     song = np.cumsum(_pauses(sounds[own]) > SONG_PAUSE_MS)
-    weight = np.bincount(song, weights[own])
+    weight = np.bincount(song, sounds["weight"][own])
     return rows[own[weight[song] >= MIN_SONG_SHARE * weight.max()]]
+
+
+def _without_faint_ends(sounds: Sounds) -> Ints:
+    """A far bird's note just before or after a song is not its beginning or its end."""
+    pauses, levels = _pauses(sounds), sounds["level_db"]
+    song, part = np.cumsum(pauses > SONG_PAUSE_MS) - 1, np.cumsum(pauses > END_PAUSE_MS) - 1
+    firsts = np.flatnonzero(pauses > SONG_PAUSE_MS)
+    loud = levels > np.maximum.reduceat(levels, firsts)[song] - END_RANGE_DB
+    first = np.minimum.reduceat(np.where(loud, part, len(part)), firsts)
+    last = np.maximum.reduceat(np.where(loud, part, -1), firsts)
+    return np.flatnonzero((part >= first[song]) & (part <= last[song]))
 
 
 def _loud_enough(sounds: Sounds, votes: Floats) -> Ints:
@@ -56,8 +72,17 @@ def _loud_enough(sounds: Sounds, votes: Floats) -> Ints:
             order = levels.argsort()
             total = support[voted][order].cumsum()
             level_db = levels[order[total.searchsorted(LOUD_SHARE * total[-1])]]
-            kept |= kind & (sounds["level_db"] > level_db - range_db)
+            over_chorus = min(_chorus_db(sounds[kind]) + CHORUS_MARGIN_DB, level_db - LEAST_RANGE_DB)
+            kept |= kind & (sounds["level_db"] > max(level_db - range_db, over_chorus))
     return np.flatnonzero(kept)
+
+
+def _chorus_db(sounds: Sounds) -> float:
+    """The level that other birds reach even between the songs of a near one."""
+    moments = (sounds["start_ms"] - sounds["start_ms"].min()) // MOMENT_MS
+    loudest = np.full(moments.max() + 1, -np.inf, np.float32)
+    np.maximum.at(loudest, moments, sounds["level_db"])
+    return float(np.sort(loudest)[int(QUIET_SHARE * len(loudest))])
 
 
 def _likeness(sounds: Sounds, votes: Floats) -> Floats:
@@ -80,7 +105,9 @@ def _likeness(sounds: Sounds, votes: Floats) -> Floats:
         return np.exp(closeness.clip(min=-20)).mean(1)
 
     support = sounds["weight"] * votes
-    return np.log((like(support.clip(min=0)) + UNLIKE / 20) / (like((-support).clip(min=0)) + UNLIKE))
+    own, other = support.clip(min=0), (-support).clip(min=0)
+    against = min(other.sum() / own.sum(), 1) if own.any() else 1
+    return np.log((like(own) + UNLIKE / 20) / (against * like(other) + UNLIKE))
 
 
 def _pauses(sounds: Sounds) -> Ints:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from birdwatchd.detection.birdnet.schedule import WINDOW_MS
 from birdwatchd.detection.candidates import Evidence, Extent
 from birdwatchd.detection.sounds import CONTEXT_MS, SOUND, Sound, Sounds, join_sounds
 from birdwatchd.models.birdnet.look import COLUMN_S
@@ -15,8 +14,11 @@ from birdwatchd.models.model import Model
 from birdwatchd.tracks.binding import Floats, Ints
 from birdwatchd.tracks.segments import Segments
 
-EVEN_LOG_ODDS, MOST_VOTE, UNLISTED_VOTE = -1.0, 3, -2
-BEST_RANGE = 5
+# A species' claim to a look's sounds starts at these log odds, or so far under its best look, and grows so far.
+EVEN_LOG_ODDS, UNDER_BEST, CLAIM_RANGE = -1, 5, 4
+COLUMN_RANGE = 8  # it has none where it is so far under its best column
+RIVAL_RANGE = 4  # a species so far behind is no rival
+FULL_VOTE, NO_CLAIM_VOTE = 3, -0.25
 FAR_RATIO = 2.5  # a pitch so far outside the band in which the bird was found is another's
 
 
@@ -24,6 +26,21 @@ class Look(NamedTuple):
     start_ms: int
     end_ms: int
     log_odds: dict[int, Floats]  # of the species that were candidates, at each column
+
+
+def _claim(columns: Floats, even: float = EVEN_LOG_ODDS) -> Floats:
+    """From 0 to 1 at each column."""
+    strength = min(max((columns.mean() - even) / CLAIM_RANGE, 0), 1)
+    return strength * np.maximum(1 - (columns.max() - columns) / COLUMN_RANGE, 0)
+
+
+def _votes(look: Look, species: int, even: float) -> Floats:
+    """At each column: the species' claim, less the strongest of another's."""
+    own = look.log_odds.get(species, np.full(1, -np.inf, np.float32))
+    least = max(EVEN_LOG_ODDS, own.mean() - RIVAL_RANGE)
+    rivals = [_claim(one) for row, one in look.log_odds.items() if row != species and one.mean() > least]
+    against = FULL_VOTE * np.max(rivals or [np.zeros(1)], axis=0)
+    return (FULL_VOTE * _claim(own, even) if own.mean() > even else NO_CLAIM_VOTE) - against
 
 
 class History:
@@ -65,18 +82,15 @@ class History:
         low_hz = max(anchor.side_hz[0], anchor.low_hz / FAR_RATIO)
         high_hz = min(anchor.side_hz[1], anchor.high_hz * FAR_RATIO)
         sounds = sounds[(sounds["hz"] >= low_hz) & (sounds["hz"] <= high_hz)]
-        times, votes = (sounds["start_ms"] + sounds["end_ms"]) / 2, np.full(len(sounds), np.nan, np.float32)
+        times = (sounds["start_ms"] + sounds["end_ms"]) / 2
+        votes = np.zeros(len(sounds), np.float32)
         looks = [look for look in self.looks if now_ms - CONTEXT_MS <= look.end_ms <= now_ms]
-        best = max((look.log_odds[species].max() for look in looks if species in look.log_odds), default=0)
-        even = max(EVEN_LOG_ODDS, best - BEST_RANGE)
-        for start_ms, end_ms, log_odds in looks:
-            inside = np.flatnonzero((times >= start_ms) & (times < min(end_ms, start_ms + WINDOW_MS)))
-            vote: Floats | float = UNLISTED_VOTE
-            if (columns := log_odds.get(species)) is not None:
-                centres = start_ms + (np.arange(len(columns)) + 1.5) * COLUMN_S * 1000
-                vote = np.interp(times[inside], centres, columns) - even
-            votes[inside] = np.fmax(votes[inside], vote)
-        votes = np.nan_to_num(votes).clip(UNLISTED_VOTE, MOST_VOTE)
+        best = max((look.log_odds[species].mean() for look in looks if species in look.log_odds), default=0)
+        for look in looks:
+            inside = np.flatnonzero((times >= look.start_ms) & (times < look.end_ms))
+            columns = _votes(look, species, min(EVEN_LOG_ODDS, best - UNDER_BEST))
+            centres = look.start_ms + (np.arange(len(columns)) + 1.5) * COLUMN_S * 1000
+            votes[inside] += np.interp(times[inside], centres, columns)
         return Evidence(sounds, votes, partial(self._elements, species, sounds))
 
     def _elements(self, species: int, sounds: Sounds, rows: Ints) -> list[int | None]:

@@ -10,7 +10,10 @@ from birdwatchd.detection.light.phrases import Phrase
 from birdwatchd.detection.sounds import CONTEXT_MS, join_sounds
 from birdwatchd.tracks.binding import Ints
 
-LOOK_VOTE, EVEN_POSTERIOR, MOST_VOTE = 1.0, 0.15, 3
+EVEN_POSTERIOR, MOST_VOTE = 0.08, 3  # a note at the first has no vote from its track
+# The looks that follow a note within LOOK_MS vote too, the sooner ones more.
+LOOK_MS, LOOK_VOTE, EVEN_LOOK = 2500, 0.5, 0.15
+SLIGHT = 0.05  # keeps a note that no look covers, or that one denies, from counting without bounds
 
 
 class History:
@@ -24,14 +27,17 @@ class History:
     def evidence(self, bird: int, now_ms: int) -> Evidence:
         """`bird` is a class of the element model."""
         phrases = [one for one in self.phrases if now_ms - CONTEXT_MS <= one.end_ms <= now_ms]
-        tracks = np.concatenate([one.tracks[:, bird] for one in phrases])
-        looks = np.array([np.nan if one.look is None else one.look[bird] for one in phrases], np.float32)
-        looks = looks.repeat([len(one.sounds) for one in phrases])
-        even = math.log(EVEN_POSTERIOR)
-        votes = tracks - even + LOOK_VOTE * np.nan_to_num(looks - even)
+        sounds = join_sounds([one.sounds for one in phrases])
+        tracks = np.concatenate([one.tracks for one in phrases])
+        own = tracks[:, bird].copy()
+        tracks[:, bird] = -np.inf
+        after_ms = [one.end_ms for one in phrases if one.look is not None] - sounds["known_ms"][:, None]
+        reach = (after_ms >= 0) * np.maximum(1 - after_ms / LOOK_MS, 0)
+        looks = np.exp([one.look[bird] for one in phrases if one.look is not None]) / EVEN_LOOK
+        presence = (reach @ looks + SLIGHT) / (reach.sum(1) + SLIGHT)
+        votes = own - math.log(EVEN_POSTERIOR) - np.exp(tracks.max(1)) + LOOK_VOTE * np.log(presence + SLIGHT)
 
         def elements(rows: Ints) -> list[int | None]:
             return np.concatenate([one.elements[:, bird] for one in phrases])[rows].tolist()
 
-        sounds = join_sounds([one.sounds for one in phrases])
-        return Evidence(sounds, votes.clip(-MOST_VOTE, MOST_VOTE), elements)
+        return Evidence(sounds, votes.clip(-MOST_VOTE, MOST_VOTE).astype(np.float32), elements)
