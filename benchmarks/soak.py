@@ -3,7 +3,8 @@
     python benchmarks/soak.py [--hours 72] [--reloads 100]
 
 The audio is the field clips over and over. Each reload changes the model, the targets and the broker's
-settings; clips and Home Assistant are on. Exits with 1 if anything grew or any audio or alert was lost.
+settings; clips, Home Assistant, a webhook and notifications are on. Exits with 1 if anything grew or any
+audio, alert or bout was lost.
 """
 
 import argparse
@@ -21,7 +22,8 @@ sys.path.insert(0, str(ROOT))
 
 from birdwatchd.audio.files import read_audio  # noqa: E402
 from birdwatchd.models.model import load_model  # noqa: E402
-from tests.station.rig import Broker, Station, Subscriber, copy_bundled_model, wait_for  # noqa: E402
+from tests.station.rig import Broker, Station, Subscriber, copy_bundled_model  # noqa: E402
+from tests.station.servers import Receiver  # noqa: E402
 
 RATE = 24_000
 MAX_SPEED = 1_000_000
@@ -55,8 +57,14 @@ def main():
         subscriber = stack.enter_context(Subscriber(broker))
         station = stack.enter_context(Station(folder, broker.port))
         sources = [{"file": "days.wav", "speed": MAX_SPEED}]
+        web, phone = stack.enter_context(Receiver()), stack.enter_context(Receiver())
         station.start(
-            sources=sources, clips={"quota_mb": 20}, keep_detections=1000, mqtt={"home_assistant": True}
+            sources=sources,
+            clips={"quota_mb": 20},
+            keep_detections=1000,
+            mqtt={"home_assistant": True},
+            webhook=web.webhook,
+            notify={"url": phone.webhook["url"].replace("http", "json"), "events": "new_species"},
         )
         process, samples = Path(f"/proc/{station.process.pid}"), []
         print("hours  reloads  RSS (MB)  files  threads")
@@ -66,7 +74,10 @@ def main():
                 assert station.process.poll() is None, "the daemon ended early"
                 time.sleep(0.1)
             samples.append(
-                (*station.memory_mb("Rss"), *(len(list((process / one).iterdir())) for one in ("fd", "task")))
+                (
+                    station.memory_mb("Rss")[0],
+                    *(len(list((process / one).iterdir())) for one in ("fd", "task")),
+                )
             )
             if (count + 1) % max(1, args.reloads // REPORTS) == 0:
                 print(
@@ -79,7 +90,9 @@ def main():
         station.process.wait()
         heard_s = subscriber.source("ended")["audio_s"]
         logged = station.logged_ids()
-        wait_for(lambda: set(logged) <= set(subscriber.ids()))
+        subscriber.catch_up()
+        for received in (subscriber.detections(), subscriber.bouts(), web.objects("hook")):
+            assert set(logged) <= {one["id"] for one in received}
         reloads = station.log.count("reloaded")
     _, early, _, late = (np.median(quarter, axis=0) for quarter in np.array_split(samples, 4))
     memory, files, threads = late - early

@@ -1,6 +1,6 @@
 ## The station. docs/configuration.md describes every key. To use an example, remove its "# ".
 ##
-##   sudo birdwatchd check                tries this file, the microphone and the broker
+##   sudo birdwatchd check                tries this file, the microphone and the outputs
 ##   sudo systemctl reload birdwatchd     applies it, with no audio lost
 
 ## Part of every topic, and different for each station on a broker. The default is the host name.
@@ -10,7 +10,7 @@ state_dir: /var/lib/birdwatchd
 
 ## A bundle from `birdwatchd model birdnet` or `birdwatchd train`. Without it, the bundled 30 songbirds.
 # model: birdnet.model
-## Only the birds that occur here are reported, and the targets. The location is never published.
+## Only the birds that occur here are reported, and the targets. The location itself is never published.
 # location:
 #   latitude: 51.5
 #   longitude: -0.1
@@ -24,7 +24,7 @@ sources:
   # - name: nestbox
   #   url: rtsp://camera.local/stream
 
-## Common or scientific names, from `birdwatchd species`. Without `targets`, all that occur here.
+## The birds that raise alerts, by names from `birdwatchd species`. Without `targets`, all that occur here.
 # targets:
 #   - European Robin
 #   - species: Turdus merula
@@ -35,10 +35,21 @@ sources:
 #     within_s: 120
 #     listen: sunrise-1h to sunrise+4h
 
-## Holds back repeats of one species on MQTT. The store keeps them all.
+## Every species is stored, unless this says `targets`.
+# record: all
+
+## Holds back repeated alerts of one species. The store keeps them all.
 cooldown_s: 15
 
-## Without `mqtt`, detections are logged and stored, and nothing leaves the station.
+## Without one of the next four, detections are logged and stored, and nothing leaves the station.
+# notify:
+#   - url: ntfys://ntfy.sh/a-long-name-of-your-own
+#     events: [target, new_species, first_of_year, daily_summary, fault]
+# webhook:
+#   url: https://example.org/birds
+## A public map, which gets each bout's sound and a blurred position. It needs the BirdNET bundle.
+# birdweather:
+#   token_file: /etc/birdwatchd/birdweather-token
 # mqtt:
 #   host: homeassistant.local
 #   username: birdwatchd
