@@ -69,10 +69,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _bounds(args: argparse.Namespace, zone: tzinfo | None) -> tuple[datetime | None, datetime | None]:
-    since = _period(args.since, zone)[0] if args.since else None
-    until = _period(args.until, zone)[1] if args.until else None
+    since = period(args.since, zone)[0] if args.since else None
+    until = period(args.until, zone)[1] if args.until else None
     if args.date:
-        since, until = _period(args.date, zone)
+        since, until = period(args.date, zone)
     if since and until and since >= until:
         raise UsageError(
             "--date needs a day; for a time, use --since" if args.date else "--since must come before --until"
@@ -80,7 +80,7 @@ def _bounds(args: argparse.Namespace, zone: tzinfo | None) -> tuple[datetime | N
     return since, until
 
 
-def _period(text: str, zone: tzinfo | None) -> tuple[datetime, datetime]:
+def period(text: str, zone: tzinfo | None) -> tuple[datetime, datetime]:
     """The start and end of a day on the station's clock, or one moment twice."""
     now = datetime.now(UTC).astimezone(zone)
     word = text.strip().lower()

@@ -22,6 +22,7 @@ COMMANDS = {
     "species": "list a model's species",
     "history": "list or export stored detections",
     "analyze": "find birds in files or folders",
+    "report": "write a survey of a results folder or a station, as HTML and CSV",
     "identify": "rank the species for each whole file",
     "review": "see, hear and check a folder's detections in a browser",
     "plot": "draw a recording with its notes coloured by species",

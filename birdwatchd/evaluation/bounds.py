@@ -41,11 +41,16 @@ def share(outcomes: Iterable[bool]) -> Share | None:
     count, total = sum(listed), len(listed)
     if not total:
         return None
+    bounds = wilson(count, total)
+    return Share(bounds.value, bounds.low, bounds.high, count, total)
+
+
+def wilson(count: float, total: float) -> Estimate:
     centre = (count + Z**2 / 2) / (total + Z**2)
     reach = Z * math.sqrt(count * (total - count) / total + Z**2 / 4) / (total + Z**2)
     low = centre - reach if count else 0.0
     high = centre + reach if count < total else 1.0
-    return Share(count / total, low, high, count, total)
+    return Estimate(count / total, low, high)
 
 
 def hourly_rate(count: int, seconds: float) -> HourlyRate | None:

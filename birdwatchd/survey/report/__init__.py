@@ -1,0 +1,1 @@
+"""A store as a survey: one HTML document, and its tables as CSV."""
