@@ -1,5 +1,7 @@
 """The process of an RTSP or HTTP stream. FFmpeg's errors quote the URL, so only their causes are told."""
 
+import errno
+
 from birdwatchd.audio.capture import wire
 from birdwatchd.audio.capture.certificates import tls_options, why_refused
 from birdwatchd.urls import AMBIGUOUS_LOGIN, encode_login, login_is_ambiguous
@@ -41,7 +43,8 @@ def _pull(request: wire.Request, sender: wire.Sender) -> None:
                     sender.send(wait=False)
                     wire.still_alive()
     except av.FFmpegError as error:
-        causes = [why_refused(url, request.ca_file) or str(error.strerror)]
+        cause = "the connection broke off" if error.errno == errno.EIO else str(error.strerror)
+        causes = [why_refused(url, request.ca_file) or cause]
         if isinstance(error, av.HTTPUnauthorizedError):
             causes.append("check the user name and the password, in which a % is written as %25")
         if login_is_ambiguous(url):

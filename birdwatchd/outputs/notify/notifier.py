@@ -55,7 +55,7 @@ class Notifier(TriableOutput):
         self._url_tried = False
         self._problem: str | None = None  # of the last delivery
         self._told: set[str] = set()  # the ids in a batch that failed half way
-        self._storage_ok_at = time.monotonic()
+        self._made_at = self._storage_ok_at = time.monotonic()
 
     def wants(self, event: Event) -> bool:
         return event.kind == "alert" and bool(
@@ -77,7 +77,8 @@ class Notifier(TriableOutput):
     def send(self, events: Sequence[Event], context: Context) -> None:
         state = self._recall(context)
         untold = [event for event in events if event.id not in self._told]
-        after_outage = bool(self._problem) or any(context.age_s(event) > LATE_S for event in untold[:1])
+        late_s = min(LATE_S, time.monotonic() - self._made_at)  # or it has waited through a restart
+        after_outage = bool(self._problem) or any(context.age_s(event) > late_s for event in untold[:1])
         to_follow = max(0, context.waiting() - len(events))
         messages = len(untold) + to_follow + len(state.unsent)
         if state.tallies or len(untold) > MAX_SEPARATE or (after_outage and messages > 1):
