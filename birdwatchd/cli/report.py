@@ -61,7 +61,9 @@ def _models(history: History, sites: list[Site]) -> list[str]:
 def run(args: argparse.Namespace) -> int:
     files = ReportFiles(args.output)
     with open_history(args.folder) as history:
-        sounds = Sounds(args.folder, model_of(history, args.model))
+        # Clips have been searched for voices already, so a card from a Pi can be reported without its model.
+        cuts_sound = args.model or any(Path(one.path).is_file() for one in history.recordings())
+        sounds = Sounds(args.folder, model_of(history, args.model) if cuts_sound else None)
         sites, selection = _read_sites(args, history)
         damaged = history.damaged
         tables = [files.write_table(name, table.lines(sites)) for name, table in TABLES.items()]

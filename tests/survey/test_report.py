@@ -17,6 +17,7 @@ from playwright.sync_api import sync_playwright
 from birdwatchd.cli.main import main
 from birdwatchd.detection.records import Bout, Song
 from birdwatchd.models.species import Species
+from birdwatchd.store.files import clip_path, clips_dir
 from birdwatchd.store.records import Minute
 from birdwatchd.store.writing import open_store
 from birdwatchd.survey.report.gathering import Claims
@@ -188,6 +189,19 @@ def test_a_recorder_left_at_utc_in_california_gets_local_days(fill, tmp_path):
         store.put_state("timezone", b"UTC")
         store.put_state("location", msgspec.json.encode({"latitude": 38, "longitude": -122}))
     assert Report(tmp_path).table("species", "first") == [("2027-04-12T18:00:00-08:00",)]
+
+
+def test_a_stations_card_is_reported_with_its_clips_where_its_model_is_missing(fill, tmp_path):
+    bouts = [bout(at(0, 5), confidence=one) for one in (0.7, 0.8, 0.9)]
+    fill(bouts)
+    clips_dir(tmp_path).mkdir()
+    for one in bouts[:2]:  # the best one's was deleted
+        soundfile.write(clip_path(tmp_path, one["id"]), np.sin(np.arange(12 * 48_000)) / 2, 48_000)
+    with open_store(tmp_path) as store:
+        store.put_state("model_path", bytes(tmp_path / "gone.model"))
+        store.db.execute("UPDATE detections SET start_s = 1, clip_s = 0")
+    report = Report(tmp_path)
+    assert ("Confidence 0.80, not checked" in report.text, report.html.count("<audio")) == (True, 1)
 
 
 def test_a_file_that_the_user_has_edited_is_never_replaced(fill, tmp_path):

@@ -3,12 +3,13 @@
 import io
 from pathlib import Path
 
+import requests
 import soundfile
 from prometheus_client.parser import text_string_to_metric_families
 
-from birdwatchd.outputs.metrics import exposition
+from birdwatchd.station.demo import free_port
 from tests.station.camera import PACKET_FRAMES, serve_camera
-from tests.station.rig import wait_for
+from tests.station.rig import accepts, wait_for
 
 
 def test_outputs_that_are_down_hold_up_no_other_and_catch_up_after_a_kill(
@@ -23,6 +24,7 @@ def test_outputs_that_are_down_hold_up_no_other_and_catch_up_after_a_kill(
             location="46.5,6.0",
             sources=[{"url": f"http://{camera.login}@{camera.place}"}],
             clips=True,
+            web={"port": (port := free_port())},
             notify={"url": ntfy.url, "events": ["target", "new_species"]},
             webhook=receiver.webhook,
             birdweather=receiver.birdweather,
@@ -35,6 +37,8 @@ def test_outputs_that_are_down_hold_up_no_other_and_catch_up_after_a_kill(
                 and one["sources"]["mic"]["state"] == "missing"
             )
         )
+        wait_for(lambda: accepts(port))
+        scraped = requests.get(f"http://127.0.0.1:{port}/metrics", timeout=60).text
         arguments = [Path(f"/proc/{pid}/cmdline").read_text() for pid in station.pids()]
         station.kill()
         heard = [row["id"] for row in station.rows()]
@@ -54,10 +58,10 @@ def test_outputs_that_are_down_hold_up_no_other_and_catch_up_after_a_kill(
     assert owl["scientificName"] == "Bubo bubo"
     assert 0 <= owl["soundscapeStartTime"] < owl["soundscapeEndTime"] <= sound.duration
     assert "401 Unauthorized" in station.log
-    assert "s3cret" not in station.log + str(subscriber.received) + str(arguments)
+    assert "s3cret" not in station.log + str(subscriber.received) + str(arguments) + scraped
 
-    families = text_string_to_metric_families(exposition(report | {"detections": {"Bubo bubo": 1}}).decode())
+    families = text_string_to_metric_families(scraped)
     metrics = {(one.name, *one.labels.values()): one.value for family in families for one in family.samples}
     assert [metrics["birdwatchd_output_up", name] for name in ("mqtt", "birdweather", "webhook")] == [1, 1, 0]
     assert metrics["birdwatchd_bouts_total", "Bubo bubo"] >= 1
-    assert metrics["birdwatchd_source_up", "mic"] == 0
+    assert metrics["birdwatchd_source_audio_seconds_total", "mic"] > 6
