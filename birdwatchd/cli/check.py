@@ -22,7 +22,7 @@ def run(args: argparse.Namespace) -> int:
         "files": partial(access.check_access, args.config, config),
         "state": partial(parts.check_state, config),
         "clock": parts.check_clock,
-        **{f"source {source.name}": partial(sources.check_source, source) for source in config.sources},
+        **{f"source {one.name}": partial(sources.check_source, one, settings) for one in config.sources},
         "broker": partial(parts.check_broker, settings) if config.mqtt else lambda: "none is configured",
         **{output.name: output.try_out for output in settings.outputs},
     }

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from birdwatchd.detection.bandwidth import BandMeter
 from birdwatchd.detection.birdnet.recogniser import BestLook, BirdnetRecogniser
 from birdwatchd.detection.birdnet.schedule import LookBudget
 from birdwatchd.detection.candidates import Candidate, Recogniser
@@ -48,7 +49,7 @@ class Engine:
         self._recogniser: Recogniser | None = None
         self.budget = LookBudget()
         self.keeps_audio = False  # for `audio`
-        self._notes = NoteCounter()
+        self._notes, self._band = NoteCounter(), BandMeter(rate)
         # For plots and benchmarks.
         self.on_piece: Callable[[Piece], None] | None = None
         self.on_candidate: Callable[[Candidate], None] | None = None
@@ -56,6 +57,11 @@ class Engine:
     @property
     def position_s(self) -> float:
         return self._samples / self._rate
+
+    @property
+    def top_hz(self) -> float:
+        """The highest pitch that the last seconds of audio carried, up to bandwidth.FULL_HZ."""
+        return self._band.top_hz()
 
     def process(self, samples: Floats) -> list[Event]:
         """Takes mono samples at the engine's rate."""
@@ -98,7 +104,7 @@ class Engine:
 
     def _begin(self) -> None:
         model, ranking, self._origin_s = self._model, self._ranking, self.position_s
-        self._intake = Intake(self._rate, model.tracker, piece_s(model))
+        self._intake, self._band = Intake(self._rate, model.tracker, piece_s(model)), BandMeter(self._rate)
         if model.birdnet:
             assert not isinstance(ranking, MeanPosterior)
             self._recogniser = BirdnetRecogniser(model, self._intake, self.budget, ranking, self._exact)
@@ -112,11 +118,13 @@ class Engine:
         assert self._recogniser
         if self.on_piece:
             self.on_piece(piece)
+        self._band.add(piece)
         self._notes.add(piece.segments, self._origin_s)
         candidates = self._recogniser.process(piece, self._decider.wants)
         return self._decider.decide(map(self._observed, candidates), piece.last)
 
     def _observed(self, candidate: Candidate) -> Candidate:
+        candidate = self._band.doubted(candidate)
         if self.on_candidate:
             self.on_candidate(candidate)
         return candidate

@@ -3,14 +3,17 @@
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from birdwatchd.audio.times import RecordingTime, recording_position
 from birdwatchd.models.model import Model
+from birdwatchd.models.pitches import out_of_band
 from birdwatchd.models.species import Target
 from birdwatchd.place import Location, week_of
 from birdwatchd.tracks.binding import Floats
 
 TARGET_SHARE = 0.1  # a target counts as at least so common, wherever and whenever it is listened for
+MOST_UNHEARD = 20
 
 
 class Scope(msgspec.Struct, frozen=True):
@@ -37,6 +40,16 @@ class Scope(msgspec.Struct, frozen=True):
         shares, rows = model.shares(self.location, self.week), list(self.target_rows(model))
         shares[rows] = shares[rows].clip(min=TARGET_SHARE)
         return shares
+
+    def unheard(self, model: Model, top_hz: float) -> list[str]:
+        """The names of the targets that sing above a source's band. With no targets, of the commonest that do."""
+        if self.targets:
+            rows = out_of_band(model, self.target_rows(model), top_hz)
+        else:
+            shares = self.shares(model)
+            by_share = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
+            rows = out_of_band(model, by_share.tolist(), top_hz)[:MOST_UNHEARD]
+        return [model.species_in(self.language)[row].common_name for row in rows]
 
 
 EVERYWHERE = Scope()

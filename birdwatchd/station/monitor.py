@@ -12,6 +12,7 @@ from birdwatchd.audio.capture.feed import Block, Feed, timeouts_for
 from birdwatchd.audio.capture.level import ADVICE, Level, LevelMeter
 from birdwatchd.audio.capture.timeline import Timeline
 from birdwatchd.audio.capture.wire import SourceError, uptime
+from birdwatchd.detection.bandwidth import FULL_HZ, WIDE_HZ
 from birdwatchd.detection.birdnet.schedule import LookBudget
 from birdwatchd.detection.channels import ChannelEngine
 from birdwatchd.detection.records import Bout, Detection, Event
@@ -62,6 +63,7 @@ class Monitor:
         self._rate: int | None = None
         self._meter = LevelMeter(source.channel)
         self._level: Level | None = None
+        self._unheard: dict[int, list[str]] = {}  # by the top of the band
         self._resting = False
         self._after_gap = True
         self._next_frame = 0
@@ -91,6 +93,7 @@ class Monitor:
             "level_dbfs": self._level and self._level.rms_dbfs,
             "peak_dbfs": self._level and self._level.peak_dbfs,
             "rate_hz": self._rate,
+            **self._band(),
             "audio_s": round(self._audio_s, 3),
             "drops": self._drops,
             "dropped_s": round(self._dropped_s, 3),
@@ -99,6 +102,14 @@ class Monitor:
             "skipped_looks": self._budget.skipped,
             "restarts": max(0, self._attempts - 1),
         }
+
+    def _band(self) -> dict[str, Any]:
+        top_hz = round(self._engine.mix.top_hz) if self._engine else FULL_HZ
+        if top_hz >= WIDE_HZ:
+            return {"top_hz": None, "cannot_hear": []}
+        if top_hz not in self._unheard:
+            self._unheard[top_hz] = self._scope.unheard(self._model, top_hz)
+        return {"top_hz": top_hz, "cannot_hear": self._unheard[top_hz]}
 
     def _down_for(self, now: float) -> float:
         """Missing or silent, since a signal was last measured. Resting does not count."""
@@ -223,7 +234,7 @@ class Monitor:
             if model is not self._model:
                 self._cut_clips(math.inf)
                 self._run_start_s = self._engine.position_s
-        self._model, self._scope = model, scope
+        self._model, self._scope, self._unheard = model, scope, {}
 
     def rest(self, resting: bool) -> None:
         """Outside the listening windows a microphone or stream is closed, and a file plays on unheard."""

@@ -14,6 +14,7 @@ from birdwatchd.audio.files import open_audio
 from birdwatchd.audio.fingerprint import Fingerprint, fingerprint
 from birdwatchd.audio.headers import read_header
 from birdwatchd.audio.times import RecordingTime, recording_time
+from birdwatchd.detection.bandwidth import FULL_HZ
 from birdwatchd.detection.channels import ChannelEngine
 from birdwatchd.detection.engine import piece_s
 from birdwatchd.detection.records import Bout
@@ -45,6 +46,7 @@ class Result(msgspec.Struct, frozen=True):
     recorder: str = ""
     notes: list[int] = []  # in each minute
     holes: list[tuple[float, float]] = []
+    top_hz: float = FULL_HZ
 
     def bouts(self) -> Iterator[Bout]:
         return (msgspec.msgpack.decode(zlib.decompress(one), type=Bout) for one in self.packed)
@@ -103,4 +105,6 @@ def _run(job: Job, model: Model, path: Path, on_progress: Callable[[float], None
                 packed=[packed for _, packed in sorted((one.start_s, pack_bout(one)) for one in bouts)],
                 notes=[count for _, count in engine.take_note_counts()],
             )
-        return replace(result, duration_s=engine.position_s, holes=list(audio.holes))
+        return replace(
+            result, duration_s=engine.position_s, holes=list(audio.holes), top_hz=engine.mix.top_hz
+        )

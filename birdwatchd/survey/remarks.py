@@ -1,11 +1,12 @@
-"""What a user should know of the recordings in a run: damage, and times that are missing or in doubt."""
+"""What a user should know of the recordings in a run: damage, a narrow band, and times in doubt."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import tzinfo
 from pathlib import Path
 
 from birdwatchd.cells import duration, plural
+from birdwatchd.detection.bandwidth import NARROW_HZ
 from birdwatchd.survey.formats import minutes_and_seconds
 from birdwatchd.survey.job import Result
 
@@ -18,11 +19,14 @@ class Remarks:
         self._untimed: defaultdict[str, list[str]] = defaultdict(list)  # files, by the cause
         self._files = self._bouts = self._disputed = 0
         self._seconds = 0.0
+        self._narrow: list[tuple[str, float]] = []
 
     def add(self, file: str, result: Result) -> None:
         self._files += 1
         self._bouts += len(result.packed)
         self._seconds += result.duration_s
+        if result.top_hz <= NARROW_HZ:
+            self._narrow.append((file, result.top_hz))
         time = result.time
         if time.origin(self._zone) is None:
             cause = "the time zone is not stated; give it with --timezone"
@@ -42,13 +46,19 @@ class Remarks:
         if self._disputed > _LISTED:
             self._say(f"Name and header disagree in {plural(self._disputed - _LISTED, 'more file')}")
         for cause, files in self._untimed.items():
-            which = files[0] + (f" and {plural(len(files) - 1, 'other file')}" if files[1:] else "")
-            self._say(f"No clock time for {which}: {cause}")
+            self._say(f"No clock time for {_some(files)}: {cause}")
+        if self._narrow:
+            names, tops = zip(*self._narrow, strict=True)
+            self._say(f"No sound above {max(tops) / 1000:.1f} kHz in {_some(names)}: higher birds are missed")
         if self._files:
             audio = f"{plural(self._files, 'file')} ({duration(self._seconds)} of audio)"
             self._say(
                 f"{plural(self._bouts, 'detection')} in {audio}{f'; {failed} failed' if failed else ''}"
             )
+
+
+def _some(files: Sequence[str]) -> str:
+    return files[0] + (f" and {plural(len(files) - 1, 'other file')}" if files[1:] else "")
 
 
 def describe_holes(file: str, holes: Iterable[tuple[float, float]]) -> str:

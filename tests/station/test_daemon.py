@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+import soxr
 
 from birdwatchd.station.demo import free_port
 from birdwatchd.store.files import clip_path
@@ -38,6 +39,17 @@ def test_a_real_recording_gives_the_subscriber_what_analyze_gives(station, subsc
     assert topic in {one.topic for one in subscriber.received}
     assert {one.qos for one in subscriber.received} == {1}
     assert [row["delivery"] for row in station.rows()] == ["sent"] * len(subscriber.ids())
+
+
+def test_check_health_and_analyze_tell_of_a_narrow_band(station, subscriber, tmp_path):
+    path = tmp_path / "camera.wav"
+    hiss = soxr.resample(np.random.default_rng(0).normal(0, 0.01, 60 * 8000), 8000, 48000)
+    soundfile.write(path, hiss, 48000, "PCM_16")
+    station.start(sources=[{"file": str(path), "speed": 4}], targets=["Eurasian Wren", "Great Reed Warbler"])
+    source = subscriber.health(lambda one: one["sources"]["mic"]["top_hz"])["sources"]["mic"]
+    assert (source["top_hz"], source["cannot_hear"]) == (pytest.approx(3900, abs=150), ["Eurasian Wren"])
+    assert "kHz, so it cannot hear Eurasian Wren\n" in command("check", "-c", station.path).stdout
+    assert "higher birds are missed" in command("analyze", path).stderr
 
 
 def test_a_file_plays_at_the_pace_of_a_microphone_and_is_stamped_like_one(station, subscriber, song):

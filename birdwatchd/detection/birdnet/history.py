@@ -39,7 +39,7 @@ def _votes(look: Look, species: int, even: float) -> Floats:
     own = look.log_odds.get(species, np.full(1, -np.inf, np.float32))
     least = max(EVEN_LOG_ODDS, own.mean() - RIVAL_RANGE)
     rivals = [_claim(one) for row, one in look.log_odds.items() if row != species and one.mean() > least]
-    against = FULL_VOTE * np.max(rivals or [np.zeros(1)], axis=0)
+    against = FULL_VOTE * np.max(rivals or [np.zeros(1, np.float32)], axis=0)
     return (FULL_VOTE * _claim(own, even) if own.mean() > even else NO_CLAIM_VOTE) - against
 
 
