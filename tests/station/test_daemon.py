@@ -48,7 +48,7 @@ def test_check_health_and_analyze_tell_of_a_narrow_band(station, subscriber, tmp
     station.start(sources=[{"file": str(path), "speed": 4}], targets=["Eurasian Wren", "Great Reed Warbler"])
     source = subscriber.health(lambda one: one["sources"]["mic"]["top_hz"])["sources"]["mic"]
     assert (source["top_hz"], source["cannot_hear"]) == (pytest.approx(3900, abs=150), ["Eurasian Wren"])
-    assert "kHz, so it cannot hear Eurasian Wren\n" in command("check", "-c", station.path).stdout
+    assert "kHz, so it cannot hear Eurasian Wren\n" in command("check", "-c", station.config_path).stdout
     assert "higher birds are missed" in command("analyze", path).stderr
 
 
