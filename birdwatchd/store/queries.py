@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime, timedelta, tzinfo
 from pathlib import Path
-from types import GenericAlias
 from typing import Any, Literal
 
 import msgspec
@@ -62,8 +61,9 @@ _ROWS = """
         clock_synced, unfinished IS NULL, delivery, verdict, sung_s, voice
     FROM detections
 """
-_STORED_TYPES = tuple(int if one.name == "start" else one.type for one in msgspec.structs.fields(Row))
-_ROW_TYPES: Any = GenericAlias(tuple, _STORED_TYPES)
+_STORED = [(one.name, int if one.name == "start" else one.type) for one in msgspec.structs.fields(Row)]
+# Not a tuple, whose types msgspec would work out anew for each row: that takes twenty times as long.
+_StoredRow = msgspec.defstruct("_StoredRow", _STORED, array_like=True, gc=False)
 
 
 def _period_of(by: Period, zone: tzinfo | None) -> Callable[[int], Any]:
@@ -84,7 +84,8 @@ class History:
         checked = []
         for values in found:
             try:
-                seq, detection_id, start, *rest = msgspec.convert(values, _ROW_TYPES, strict=False)
+                stored = msgspec.convert(values, _StoredRow, strict=False)
+                seq, detection_id, start, *rest = msgspec.structs.astuple(stored)
                 checked.append(Row(seq, detection_id, from_ms(start), *rest))
             except (msgspec.ValidationError, OverflowError):
                 self.damaged += 1
