@@ -86,6 +86,11 @@ def backlog(args):
     return all([drain(args, 30_000, 0, False), drain(args, 2000, 0.05, True)])
 
 
+def hear(station, count):
+    for wanted in len(station.logged_ids()) + 1 + np.arange(count):
+        wait_for(lambda wanted=wanted: len(station.logged_ids()) >= wanted)
+
+
 def kills(args):
     """Every output is on. Between the kills the broker restarts, and the web servers fail for a while."""
     chance, restarts, failing = random.Random(0), 0, False
@@ -108,10 +113,11 @@ def kills(args):
         for _ in range(args.kills):
             failing, restart = chance.random() < 0.3, chance.random() < 0.4
             station.start()
-            time.sleep(chance.uniform(0, 2))
+            hear(station, chance.randrange(10))
             if restart:
                 broker.stop()
-            time.sleep(chance.uniform(0, 2))
+            hear(station, chance.randrange(10))
+            time.sleep(chance.uniform(0, 0.2))
             station.kill()
             if restart:
                 restarts += bool(broker.start())
