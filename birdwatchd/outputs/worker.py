@@ -67,6 +67,9 @@ class Worker:
 
     def _work(self) -> None:
         outbox, output = self.outbox, None
+        while not self._keeper.can_recall and uptime() < self._stop_at:
+            outbox.clear_wake()
+            outbox.sleep(FIRST_RETRY_S)
         while uptime() < self._stop_at:
             outbox.clear_wake()
             stopping, now = self._stop_at < math.inf, uptime()

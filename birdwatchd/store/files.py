@@ -66,6 +66,16 @@ def connect_read_only(path: Path) -> sqlite3.Connection:
     return attempt("&vfs=unix-none" if has_log else "&immutable=1", "EXCLUSIVE")
 
 
+def is_cut_short(db: sqlite3.Connection) -> bool:
+    """Of a connection from `connect_read_only`."""
+    try:
+        db.execute("PRAGMA writable_schema = OFF")
+        db.execute("PRAGMA user_version")
+    except sqlite3.DatabaseError as error:
+        return is_damage(error)
+    return False
+
+
 def format_of(db: sqlite3.Connection, path: Path) -> int:
     """0 for an empty database. Raises UsageError for a format that is yet to come."""
     (version,) = db.execute("PRAGMA user_version").fetchone()

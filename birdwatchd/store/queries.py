@@ -1,6 +1,7 @@
 """Questions to a store, be it a station's or a results folder's. They never block a writer."""
 
 import functools
+import logging
 import os
 import sqlite3
 from collections import Counter, defaultdict
@@ -22,6 +23,7 @@ from birdwatchd.store.files import (
     connect_read_only,
     format_of,
     has_table,
+    is_cut_short,
 )
 from birdwatchd.store.records import (
     UNDATED,
@@ -38,6 +40,8 @@ from birdwatchd.store.schema import FORMAT_VERSION, QUARTER_MS
 from birdwatchd.store.selection import EVERYTHING, Selection
 
 __all__ = ["EVERYTHING", "History", "Period", "Selection", "open_history"]
+
+log = logging.getLogger(__name__)
 
 Period = Literal["hour", "day", "week", "day and hour"]
 TIMEZONE_KEY = "timezone"  # in `state`: the name of the zone that the station or the recorders keep
@@ -291,6 +295,16 @@ class _OldHistory(History):
         return Details(payload, b"") if payload else self._old._stored_details(seq)
 
 
+def _salvage(path: Path, copy: sqlite3.Connection) -> sqlite3.Connection:
+    from birdwatchd.store.keeping.repair import copy_readable
+
+    count = copy_readable(path, copy)
+    log.warning("%s has been cut short. These are the %d detections that can be read.", path, count)
+    while migration.step(copy):
+        pass
+    return copy
+
+
 @contextmanager
 def open_history(folder: Path) -> Iterator[History]:
     """It changes nothing, and needs no right to. Raises BirdwatchError if the store is absent or unreadable."""
@@ -313,6 +327,8 @@ def open_history(folder: Path) -> Iterator[History]:
     try:
         with ExitStack() as stack:
             db = stack.enter_context(closing(connect_read_only(path)))
+            if format_of(db, path) and is_cut_short(db):
+                db = _salvage(path, stack.enter_context(closing(connect(""))))
             if not has_table(db, "detections"):
                 raise UsageError(f"{path} holds no detections yet")
             if format_of(db, path) < FORMAT_VERSION or migration.is_under_way(db):

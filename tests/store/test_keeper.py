@@ -30,6 +30,7 @@ def hasty():
             patch.setattr(keeper_module, name, 0.005)
         patch.setattr(disk, "BUSY_TIMEOUT_S", 0)
         patch.setattr(outbox, "FIRST_RETRY_S", 0)
+        patch.setattr(outbox, "READ_WAIT_S", 60)
         yield
 
 
@@ -102,6 +103,14 @@ def test_a_fresh_alert_goes_before_a_long_backlog_but_not_before_a_short_one(bac
         assert ids_of(drain(keeper.outbox("mqtt"))) == [*short, fresh]
 
 
+def test_an_alert_does_not_wait_for_a_database_that_is_slow_to_open(tmp_path, monkeypatch):
+    monkeypatch.setattr(outbox, "READ_WAIT_S", 0.01)
+    keeper = keeper_module.Keeper(tmp_path, CLOCK)
+    keeper.route({"mqtt": lambda _: True})
+    fresh = sing(keeper)
+    assert [one.event.id for one in wait_for(lambda: keeper.outbox("mqtt").take(5))] == [fresh]
+
+
 def test_an_unsent_row_with_a_flipped_bit_is_set_aside_and_all_else_arrives(backlog, tmp_path):
     flip_a_bit(tmp_path, blob(tmp_path, "SELECT event FROM outbox WHERE seq = 210"))
     with keeping(tmp_path) as keeper:
@@ -121,10 +130,11 @@ def test_damaged_notes_in_the_history_are_found_and_counted(backlog, tmp_path):
 @pytest.mark.parametrize("size", [100, 4096, 40_000])
 def test_all_that_is_left_of_a_file_that_was_cut_short_is_carried_over(backlog, tmp_path, size):
     cut_off(tmp_path, size)
+    before = ids_of(listed(tmp_path))
     with keeping(tmp_path) as keeper:
         sent = drain_all(keeper.outbox("mqtt"))
         wait_for(lambda: keeper.damaged_rows or "was damaged" in keeper.status)
-    for found in (sent, ids_of(listed(tmp_path))):
+    for found in (before, sent, ids_of(listed(tmp_path))):
         assert len(found) == len(set(found) & set(backlog))
         assert len(found) >= len(backlog) - 1 - size // 400  # a row takes more than twice that
 

@@ -97,10 +97,11 @@ def test_a_row_with_a_flipped_bit_is_set_aside_and_counted(old, tmp_path):
 
 def test_all_that_is_left_of_a_file_that_was_cut_short_is_carried_over(old, tmp_path):
     cut_off(tmp_path, 4096)
+    before = ids_of(listed(tmp_path))
     with keeping(tmp_path) as keeper:
         sent = ids_of(drain(keeper.outbox("mqtt")))
     kept = ids_of(listed(tmp_path))
-    assert kept == ids_of(old[: len(kept)]) and len(kept) >= len(old) - 6  # a page holds 6
+    assert before == kept == ids_of(old[: len(kept)]) and len(kept) >= len(old) - 6  # a page holds 6
     assert sent == kept[1::5]
     assert f"the {len(kept):,} detections that could be read have been carried over" in keeper.status
 

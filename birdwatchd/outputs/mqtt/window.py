@@ -14,9 +14,10 @@ from birdwatchd.store.keeping.outbox import Letter, Outbox
 log = logging.getLogger(__name__)
 
 MAX_BYTES = 128_000  # on a slow link, a fresh alert waits for them
+LARGE_BYTES = 16_000  # a slow link may not get such a message through before the broker is given up
 REPEAT_S = 600.0
 MAX_HANG_UPS = 2  # on one message alone; then it counts as refused
-HANGS_UP = "the broker hangs up on it"
+HANGS_UP = "the connection breaks whenever it is sent"
 
 
 class _Parcel(NamedTuple):
@@ -139,7 +140,9 @@ class Window:
         self.connection.abandon()
         refusals, unanswered = self.refusals, list(self._sent.values())
         refusals.singly = max(refusals.singly, len(unanswered))
-        if len(unanswered) == 1 and self.connection.was_lost:
+        if len(unanswered) == 1 and (
+            self.connection.was_lost or len(unanswered[0].message.payload) > LARGE_BYTES
+        ):
             (parcel,) = unanswered
             refusals.hang_ups[parcel.key] += 1
             if refusals.hang_ups[parcel.key] >= MAX_HANG_UPS:

@@ -135,6 +135,11 @@ class Keeper:
             self._changes.minutes[minute.source, uptime_s] = minute, None if synced else self._clock.boot_id
             self._write_within(MINUTES_S)
 
+    @property
+    def can_recall(self) -> bool:
+        """False at a start, until the database has been read or has failed."""
+        return self._db is not None or self._problem is not None
+
     def recall(self, key: str) -> bytes | None:
         return self._state.get(key)
 

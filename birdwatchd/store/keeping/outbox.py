@@ -13,6 +13,7 @@ from birdwatchd.audio.capture.wire import uptime
 from birdwatchd.store.events import Event
 
 COMMIT_WAIT_S = 0.25  # an event goes out once it is on disk, or after this long if the disk is slow
+READ_WAIT_S = 0.5  # that an alert waits for older events which the disk has yet to give
 FRESH_S = 60.0  # an older event is backlog
 SHORT_BACKLOG = 32  # sent so soon that a new alert keeps its place behind it
 MAX_RECENT = 256  # beyond these, events that are on disk leave memory until their turn
@@ -61,6 +62,7 @@ class Outbox:
         self.delivered: dict[int, bool] = {}  # rows that the keeper has yet to delete, and which are alerts
         self.put_off = 0  # events that wait for `retry`
         self._retry_s, self._retry_at = FIRST_RETRY_S, math.inf
+        self._wanted_at = -math.inf  # about when the page that is awaited was asked for
         self._first_own = math.inf  # rows before this one are from an earlier run
 
     def __del__(self, close: Any = os.close) -> None:
@@ -97,7 +99,8 @@ class Outbox:
         """How long `wake_fd` may be relied on: retries, and what the disk is slow to take, come unannounced."""
         now = uptime()
         with self._changed:
-            moments = chain([self._retry_at], (one.ready_at for one in self._recent))
+            unread = now + COMMIT_WAIT_S if self._recent and self.more_on_disk else math.inf
+            moments = chain([self._retry_at, unread], (one.ready_at for one in self._recent))
             return min((moment - now for moment in moments if moment > now), default=math.inf)
 
     def take(self, limit: int) -> list[Letter]:
@@ -107,16 +110,17 @@ class Outbox:
             waiting = (one for one in self._recent if one not in self._out)
             recent = list(takewhile(lambda one: one.ready_at <= now, waiting))
             taken = [one for one in recent if one.is_alert and one.event.raised_s > now - FRESH_S][:limit]
-            if not (taken and self._is_behind(now, max(limit, SHORT_BACKLOG))):
+            if not (taken and self._is_behind(taken[0], now, max(limit, SHORT_BACKLOG))):
                 taken = list(islice((one for one in self._loaded if one not in self._out), limit))
                 if not self.more_on_disk or self.unreadable:
                     taken += recent[: limit - len(taken)]
             self._out.update(taken)
             return taken
 
-    def _is_behind(self, now: float, short: int) -> bool:
+    def _is_behind(self, alert: Letter, now: float, short: int) -> bool:
         if self.more_on_disk and not self._loaded:
-            return self.on_disk > short + len(self._recent) and self.cursor < self._first_own - 1
+            is_long = self.on_disk > short + len(self._recent) and self.cursor < self._first_own - 1
+            return is_long or now > max(alert.event.raised_s, self._wanted_at) + READ_WAIT_S
         oldest = next(chain(self._loaded, self._recent))
         is_old = (oldest.seq or math.inf) < self._first_own or oldest.event.raised_s <= now - FRESH_S
         return is_old and (self.more_on_disk or len(self._loaded) + len(self._recent) > short)
@@ -125,6 +129,7 @@ class Outbox:
         """They have been delivered."""
         with self._changed:
             keeper_knows = bool(self.delivered)
+            self._wanted_at = uptime() if self._loaded else self._wanted_at
             for letter in letters:
                 self._remove(letter)
                 self.sent += 1
