@@ -1,7 +1,9 @@
 """The station's health report, put in words."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any, Literal, NamedTuple
+from zoneinfo import ZoneInfo
 
 from birdwatchd.web.wording import plural, span
 
@@ -13,7 +15,7 @@ _SOURCE_STATES: dict[str, tuple[str, Level]] = {
     "starting": ("Starting", "idle"),
     "resting": ("Resting", "idle"),
     "ended": ("Ended", "idle"),
-    "silent": ("No signal", "fault"),
+    "silent": ("Silent", "fault"),
     "clipping": ("Too loud", "fault"),
     "missing": ("Missing", "fault"),
     "failed": ("Failed", "fault"),
@@ -45,10 +47,14 @@ class Condition(NamedTuple):
 def _facts(health: dict[str, Any]) -> Iterator[Fact]:
     for name, source in health["sources"].items():
         state, level = _SOURCE_STATES.get(source["state"]) or (source["state"], "fault")
-        loudness = source["level_dbfs"] is not None and f"level {source['level_dbfs']:.0f} dBFS"
-        detail = source["detail"] or loudness
-        joint = " " if source["state"] == "resting" else ": "
-        yield Fact("Sources", name, f"{state}{joint}{detail}" if detail else state, level)
+        if source["state"] == "resting" and health["resting_until"]:
+            zone = ZoneInfo(health["timezone"]) if health["timezone"] else None
+            state += f" until {datetime.fromisoformat(health['resting_until']).astimezone(zone):%H:%M on %A}"
+        elif detail := source["detail"]:
+            state += f". {detail[0].upper()}{detail[1:]}"
+        elif source["state"] == "ok" and source["level_dbfs"] is not None:
+            state += f", at {source['level_dbfs']:.0f} dBFS"
+        yield Fact("Sources", name, state, level)
     if health["drops"]:
         yield Fact("Sources", "Gaps in the audio", f"{health['drops']:,} since the start", "idle")
     for name, output in health["outputs"].items():

@@ -41,6 +41,7 @@ class Garden:
             **{"station": "garden", "version": "1", "model": "m", "time": "2027-04-12T04:30:00.000Z"},
             **{"uptime_s": 90_000, "clock_synced": True, "load": 0.004, "drops": 0, "config_error": None},
             **{"storage": "ok", "clips": "ok", "damaged_rows": 0, "detections": {}},
+            **{"timezone": "Europe/Paris", "resting_until": None},
             "outputs": {"mqtt": {"state": "ok", "waiting": 12}},
             "sources": {"mic": {"state": "ok", "detail": "", "level_dbfs": -52.1}},
         }

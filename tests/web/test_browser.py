@@ -34,8 +34,8 @@ def test_news_arrives_while_a_clip_plays_on_and_so_does_the_stations_silence(gar
     garden.hear(OWL)
     garden.health["sources"]["mic"] |= {"state": "silent", "detail": "is its cable out?"}
     expect(page.locator("#hours li", has_text="Tawny Owl")).to_contain_text("New")
-    expect(page.locator(".card h3")).to_have_text(["Tawny Owl", "Eurasian Wren"])
-    expect(page.locator("#notices")).to_contain_text("mic No signal: is its cable out?")
+    expect(page.locator(".card h2")).to_have_text(["Tawny Owl", "Eurasian Wren"])
+    expect(page.locator("#notices")).to_contain_text("mic Silent. Is its cable out?")
     expect(card.get_by_role("button", name="Pause")).to_be_visible()
     assert card.locator(".cursor").bounding_box()["x"] != first_x and not page.evaluate("window.paused")
 

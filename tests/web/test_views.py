@@ -26,7 +26,7 @@ def change(garden, statement, *values):
 
 
 def test_any_day_is_a_link_in_the_calendar_and_counts_by_the_stations_hours(client, garden):
-    (address,) = re.findall(r'href="\./([^"]+)" aria-label="[^"]*, 31 detections"', client.get("/days").text)
+    (address,) = re.findall(r'href="\./([^"]+)">[^\n]*<small>31<', client.get("/days").text)
     assert address == f"?date={garden.six.date()}"
     assert "European Robin, 30 detections: 29 at 5:00, 1 at 6:00" in client.get(f"/{address}").text
 
@@ -103,9 +103,10 @@ def test_a_detection_without_sound_says_why(client, garden):
 
 
 def test_health_tells_of_rest_of_damage_and_of_a_daemon_that_has_frozen(client, garden):
-    garden.health["sources"]["mic"] = {"state": "resting", "detail": "until 04:30", "level_dbfs": None}
+    garden.health["sources"]["mic"] = {"state": "resting", "detail": "", "level_dbfs": -38}
+    garden.health["resting_until"] = "2027-04-12T02:30:00.000Z"
     garden.health |= {"storage": "the database was repaired", "damaged_rows": 2}
-    for words in ("Resting until 04:30", "the database was repaired", "2 rows could not be read"):
+    for words in ("Resting until 04:30 on Monday", "the database was repaired", "2 rows could not be read"):
         assert words in text_of(client, "/")
     garden.health["sources"]["mic"] = {"state": "ok", "detail": "", "level_dbfs": -50}
     garden.age_s = 300

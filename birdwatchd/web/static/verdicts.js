@@ -48,7 +48,7 @@ async function judge(id, verdict, species = "") {
     naming.close();
     if (verdict === "undo" && given.includes(id)) given.splice(given.lastIndexOf(id), 1);
     else if (verdict !== "undo" && changed) given.push(id);
-    const name = $("h3", fresh).textContent;
+    const name = $("h2", fresh).textContent;
     const text = { undo: `Undone: ${name}`, other: `Now counted as ${name}` }[verdict] ?? `${name}: ${verdict}`;
     toast(text, { undoable: verdict !== "undo" && changed });
     if (isQueue() && !card?.matches(".example .card")) return await showInQueue(verdict === "undo" && id);
