@@ -79,11 +79,11 @@ def fullest_part(bout: Bout) -> int:
 
 
 def model_of(history: History, given: Path | None) -> Path | None:
-    """The given bundle, or else the one that made the store; None is the bundled one. Raises UsageError."""
+    """The given bundle, or else the one that made the store, which may be gone. None is the bundled one."""
+    if given:
+        load_model(given)  # raises UsageError now, and not at the first sound
     noted = history.state("model_path")
     path = given or (Path(os.fsdecode(noted)) if noted else None)
-    if path and not path.is_file():
-        raise UsageError(f"the model {path} is needed, and is not there: say where it is with --model")
     return path and path.absolute()
 
 
@@ -98,7 +98,10 @@ class Sounds:
 
     @functools.cached_property
     def _model(self) -> Model:
-        return load_model(self._model_path)
+        try:
+            return load_model(self._model_path)
+        except UsageError as error:
+            raise NoSoundError(f"Its sound must first be searched for voices, which needs --model: {error}") from None
 
     def of(self, history: History, row: Row, details: Details, part: int | None = None) -> Sound:
         """Raises NoSoundError. `part` chooses among `parts_of` a bout in a recording; a clip has only one."""

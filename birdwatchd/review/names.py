@@ -1,6 +1,7 @@
 """The species that a reviewer may name: those of the store, of the model, and the usual birds."""
 
 import re
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -25,8 +26,9 @@ class Names:
     @cached_property
     def _known(self) -> Checklist:
         known = {one.scientific[0]: Species(one.scientific[0], one.english[0]) for one in usual_birds()}
-        own = load_model(self._model_path).species_in(self._language)
-        return Checklist(list((known | {one.scientific_name: one for one in own}).values()))
+        with suppress(UsageError):  # a folder may have come without its model
+            known |= {one.scientific_name: one for one in load_model(self._model_path).species_in(self._language)}
+        return Checklist(list(known.values()))
 
     @cached_property
     def _words(self) -> list[tuple[str, Species]]:

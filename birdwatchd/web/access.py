@@ -10,7 +10,6 @@ import time
 from collections import deque
 from datetime import timedelta
 from typing import Literal
-from urllib.parse import urlsplit
 
 from flask import Flask, Response, abort, request, session
 
@@ -90,7 +89,7 @@ class Access:
         if self._settings.password:
             return "change" if session.get("signed_in") else "sign in"
         # A reverse proxy opens loopback to others. It may say so itself, or else the browser's origin does.
-        origin = _name_in(urlsplit(request.origin).netloc) if request.origin else "localhost"
+        origin = _name_in(request.origin.partition("://")[2]) if request.origin else "localhost"
         is_proxied = any(name in request.headers for name in _PROXY_HEADERS) or not is_loopback(origin)
         return "change" if is_loopback(self._settings.host) and not is_proxied else "look"
 

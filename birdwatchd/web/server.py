@@ -62,7 +62,8 @@ def _without_store(error: BirdwatchError) -> ResponseReturnValue:
 def listen(host: str, port: int) -> socket.socket:
     """Raises UsageError."""
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
     except OSError as error:
         cause = (error.strerror or "").partition(" (")[0]
         raise UsageError(f"cannot serve the page on {host}:{port}: {cause}") from None

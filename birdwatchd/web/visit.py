@@ -54,7 +54,7 @@ def checked(day: date) -> date:
     return day if day.year in YEARS else abort(400, f"There are no detections in the year {day.year}.")
 
 
-def link(path: str, **query: object) -> str:
+def link(path: str, /, **query: object) -> str:
     """Keeps the chosen site. All links are relative, so that a proxy may serve the page under any path."""
     given = {key: one for key, one in ({"site": request.args.get("site")} | query).items() if one is not None}
     return (path or "./") + (f"?{urlencode(given)}" if given else "")

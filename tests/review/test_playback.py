@@ -33,11 +33,11 @@ def analyse(samples, folder):
     return folder / "results"
 
 
-def sound_of(folder):
+def sound_of(folder, model=None):
     with open_history(folder) as history:
         row = max(history.detections(), key=lambda one: one.duration_s)
         details = history.details(row)
-        return Sounds(folder).of(history, row, details), details.bout
+        return Sounds(folder, model).of(history, row, details), details.bout
 
 
 @pytest.fixture(scope="module")
@@ -77,6 +77,8 @@ def test_sound_is_cut_from_its_own_recording_and_from_no_other(chaffinch, tmp_pa
     sound, bout = sound_of(folder)
     original = chaffinch[round((bout.start_s + sound.offset_s) * RATE) :][: len(sound.pcm)]
     assert np.corrcoef(np.diff(original), np.diff(sound.pcm.astype(float)))[0, 1] > 0.95
+    with pytest.raises(NoSoundError, match="searched for voices, which needs --model"):
+        sound_of(folder, tmp_path / "gone.model")
     soundfile.write(tmp_path / "wood.wav", chaffinch[::-1], RATE)  # the next card, with the same names
     with pytest.raises(NoSoundError, match=r"no longer at .*wood\.wav"):
         sound_of(folder)
