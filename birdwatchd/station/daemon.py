@@ -223,6 +223,8 @@ class Daemon:
         self._keeper.keep = config.keep_detections
         self._keeper.remember(TIMEZONE_KEY, (config.timezone or "").encode())
         self._keeper.remember(LOCATION_KEY, msgspec.json.encode(config.location))
+        self._keeper.remember("model_path", os.fsencode(config.model or ""))
+        self._keeper.remember("language", (config.language or "").encode())
         self._chores_due = 0.0
         count = len(settings.species)
         log.info("station %s: listening for %d species with model %s", config.station, count, model.id)
