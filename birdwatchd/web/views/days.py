@@ -1,6 +1,7 @@
 """A day's birds by the hour, and the calendar that leads to any day."""
 
 import calendar
+from bisect import bisect_left
 from collections import Counter
 from datetime import date, timedelta
 from itertools import pairwise
@@ -21,6 +22,7 @@ views = Blueprint("days", __name__)
 DAY = timedelta(days=1)
 PERIODS = (1, 7, 30)
 LATEST = 6
+SHADES = 4  # of the calendar, each for as many days
 Day = date
 
 
@@ -137,4 +139,6 @@ def calendar_of_days(visit: Visit) -> ResponseReturnValue:
             (count,) = visit.history.db.execute(query, [max(1, quarters[0]), quarters[1], *values]).fetchone()
             bouts[first + number * DAY] = int(count)
         day = _edge(visit, visit.here._replace(until=visit.at(first)), "DESC")
-    return visit.render("days.html", months=months, bouts=bouts, most=max(bouts.values(), default=1))
+    ranked = sorted(filter(None, bouts.values()))
+    shades = {count: 1 + SHADES * bisect_left(ranked, count) // len(ranked) for count in ranked}
+    return visit.render("days.html", months=months, bouts=bouts, shades=shades)
