@@ -101,7 +101,9 @@ class Sounds:
         try:
             return load_model(self._model_path)
         except UsageError as error:
-            raise NoSoundError(f"Its sound must first be searched for voices, which needs --model: {error}") from None
+            raise NoSoundError(
+                f"Its sound must first be searched for voices, which needs --model: {error}"
+            ) from None
 
     def of(self, history: History, row: Row, details: Details, part: int | None = None) -> Sound:
         """Raises NoSoundError. `part` chooses among `parts_of` a bout in a recording; a clip has only one."""

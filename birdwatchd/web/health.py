@@ -55,6 +55,13 @@ def _facts(health: dict[str, Any]) -> Iterator[Fact]:
         elif source["state"] == "ok" and source["level_dbfs"] is not None:
             state += f", at {source['level_dbfs']:.0f} dBFS"
         yield Fact("Sources", name, state, level)
+    for name, source in health["sources"].items():
+        if top_hz := source["top_hz"]:
+            unheard = ", ".join(source["cannot_hear"])
+            text = f"Carries nothing above {top_hz / 1000:.1f} kHz" + (
+                unheard and f", so it cannot hear {unheard}"
+            )
+            yield Fact("Sources", name, text, "fault" if unheard else "idle")
     if health["drops"]:
         yield Fact("Sources", "Gaps in the audio", f"{health['drops']:,} since the start", "idle")
     for name, output in health["outputs"].items():

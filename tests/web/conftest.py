@@ -43,7 +43,7 @@ class Garden:
             **{"storage": "ok", "clips": "ok", "damaged_rows": 0, "detections": {}},
             **{"timezone": "Europe/Paris", "resting_until": None},
             "outputs": {"mqtt": {"state": "ok", "waiting": 12}},
-            "sources": {"mic": {"state": "ok", "detail": "", "level_dbfs": -52.1}},
+            "sources": {"mic": {"state": "ok", "detail": "", "level_dbfs": -52.1, "top_hz": None}},
         }
         self.six = (self.now.astimezone(self.zone) - timedelta(days=2)).replace(hour=6, minute=0, second=0)
         heard = [(ROBIN, self.six - timedelta(minutes=number), 0.9) for number in range(30)]

@@ -103,12 +103,13 @@ def test_a_detection_without_sound_says_why(client, garden):
 
 
 def test_health_tells_of_rest_of_damage_and_of_a_daemon_that_has_frozen(client, garden):
-    garden.health["sources"]["mic"] = {"state": "resting", "detail": "", "level_dbfs": -38}
+    garden.health["sources"]["mic"] |= {"state": "resting", "top_hz": 4000, "cannot_hear": ["Goldcrest"]}
     garden.health["resting_until"] = "2027-04-12T02:30:00.000Z"
     garden.health |= {"storage": "the database was repaired", "damaged_rows": 2}
+    assert "nothing above 4.0 kHz, so it cannot hear Goldcrest" in text_of(client, "/")
     for words in ("Resting until 04:30 on Monday", "the database was repaired", "2 rows could not be read"):
         assert words in text_of(client, "/")
-    garden.health["sources"]["mic"] = {"state": "ok", "detail": "", "level_dbfs": -50}
+    garden.health["sources"]["mic"]["state"] = "ok"
     garden.age_s = 300
     assert "Not responding 5 min ago" in text_of(client, "/")
 
