@@ -34,14 +34,13 @@ class OpenBout:
         self._anchor: Extent | None = None
         self._sounds: list[Sounds] = []
         self._elements: list[int | None] = []
+        self.due_ms = self._next_review_ms()  # when to call `review`
 
     @property
     def followed(self) -> bool:
         return self.confidence >= FOLLOWED_FROM
 
-    @property
-    def due_ms(self) -> int:
-        """When to call `review`."""
+    def _next_review_ms(self) -> int:
         quiet_ms = self.held_ms + PAUSE_MS + (-LATE_MS if self.followed else LATE_MS)
         return min(max(quiet_ms, self.last_ms + PAUSE_MS), self._reviewed_ms + REVIEW_MS)
 
@@ -62,6 +61,7 @@ class OpenBout:
         self.score = max(self.score, one.score)
         if one.birdnet_confidence is not None:
             self.birdnet_confidence = max(self.birdnet_confidence or 0, one.birdnet_confidence)
+        self.due_ms = self._next_review_ms()
         return extent
 
     def review(self, now_ms: int, last: bool = False) -> bool:
@@ -73,6 +73,7 @@ class OpenBout:
         if len(sounds):
             self.last_ms = max(self.last_ms, int(sounds["end_ms"].max()))
         overdue = now_ms - self.held_ms >= UNCONFIRMED_MS or now_ms - self._began_ms >= LONGEST_MS
+        self.due_ms = self._next_review_ms()
         goes_on = self.due_ms > now_ms
         ends = last or overdue or not goes_on or not self.followed
         self.cut = ends and goes_on and not last

@@ -1,6 +1,7 @@
 """Gathers candidates into bouts, and tells of those that pass their limits: at once, and when they end."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from birdwatchd.detection.scope import Scope
 from birdwatchd.models.model import Model
 
 ENCORE_PAUSE_MS = 4000
+_DUE = attrgetter("due_ms")
 
 
 class Decider:
@@ -55,9 +57,7 @@ class Decider:
 
     def _review(self, until_ms: int) -> list[Bout]:
         ended = []
-        while (
-            self._open and (bout := min(self._open.values(), key=lambda one: one.due_ms)).due_ms <= until_ms
-        ):
+        while self._open and (bout := min(self._open.values(), key=_DUE)).due_ms <= until_ms:
             now_ms = bout.due_ms
             if bout.review(now_ms):
                 ended += self._close(bout)

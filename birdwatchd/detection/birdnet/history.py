@@ -25,22 +25,29 @@ FAR_RATIO = 2.5  # a pitch so far outside the band in which the bird was found i
 class Look(NamedTuple):
     start_ms: int
     end_ms: int
-    log_odds: dict[int, Floats]  # of the species that were candidates, at each column
+    species: list[int]  # those that were nearly candidates, or better
+    columns: Floats  # [species, columns]: their log odds along the window
 
 
-def _claim(columns: Floats, even: float = EVEN_LOG_ODDS) -> Floats:
-    """From 0 to 1 at each column."""
-    strength = min(max((columns.mean() - even) / CLAIM_RANGE, 0), 1)
-    return strength * np.maximum(1 - (columns.max() - columns) / COLUMN_RANGE, 0)
+class _Claims:
+    """Each species' claim to the sounds of one look, from 0 to 1 at each column."""
 
+    def __init__(self, look: Look) -> None:
+        self.look, self._means = look, look.columns.mean(1)
+        self.log_odds = dict(zip(look.species, self._means.tolist(), strict=True))
+        self._shapes = np.maximum(1 - (look.columns.max(1, keepdims=True) - look.columns) / COLUMN_RANGE, 0)
+        self._claims = ((self._means - EVEN_LOG_ODDS) / CLAIM_RANGE).clip(0, 1)[:, None] * self._shapes
+        self._centres = look.start_ms + (np.arange(look.columns.shape[1]) + 1.5) * COLUMN_S * 1000
 
-def _votes(look: Look, species: int, even: float) -> Floats:
-    """At each column: the species' claim, less the strongest of another's."""
-    own = look.log_odds.get(species, np.full(1, -np.inf, np.float32))
-    least = max(EVEN_LOG_ODDS, own.mean() - RIVAL_RANGE)
-    rivals = [_claim(one) for row, one in look.log_odds.items() if row != species and one.mean() > least]
-    against = FULL_VOTE * np.max(rivals or [np.zeros(1, np.float32)], axis=0)
-    return (FULL_VOTE * _claim(own, even) if own.mean() > even else NO_CLAIM_VOTE) - against
+    def votes(self, species: int, even: float, times_ms: Floats) -> Floats:
+        """The species' claim at those times, less the strongest of another's."""
+        own = self.log_odds.get(species, -np.inf)
+        rivals, claim = self._means > own - RIVAL_RANGE, NO_CLAIM_VOTE
+        if own > -np.inf:
+            rivals[row := self.look.species.index(species)] = False
+            if own > even:
+                claim = FULL_VOTE * min((own - even) / CLAIM_RANGE, 1) * self._shapes[row]
+        return np.interp(times_ms, self._centres, claim - FULL_VOTE * self._claims[rivals].max(0, initial=0))
 
 
 class History:
@@ -49,7 +56,7 @@ class History:
         self._sounds: deque[Sounds] = deque()
         self._segments: deque[Segments] = deque()
         self._forgotten = 0  # segments
-        self.looks: deque[Look] = deque()
+        self._looks: deque[_Claims] = deque()
 
     def add(self, sounds: list[Sound], segments: Segments) -> None:
         if sounds:
@@ -57,14 +64,17 @@ class History:
         if len(segments):
             self._segments.append(segments)
 
+    def add_look(self, look: Look) -> None:
+        self._looks.append(_Claims(look))
+
     def forget(self, now_ms: int) -> None:
         oldest_ms = now_ms - CONTEXT_MS
         while self._sounds and self._sounds[0]["known_ms"][-1] < oldest_ms:
             self._sounds.popleft()
         while self._segments and self._segments[0].records["closed"][-1] < oldest_ms - 2 * MAX_GAP_MS:
             self._forgotten += len(self._segments.popleft())
-        while self.looks and self.looks[0].end_ms < oldest_ms:
-            self.looks.popleft()
+        while self._looks and self._looks[0].look.end_ms < oldest_ms:
+            self._looks.popleft()
 
     def segments(self, from_ms: int) -> tuple[Segments, int]:
         """Those that closed since then, with their neighbours and perhaps more, and the number of the first."""
@@ -84,13 +94,11 @@ class History:
         sounds = sounds[(sounds["hz"] >= low_hz) & (sounds["hz"] <= high_hz)]
         times = (sounds["start_ms"] + sounds["end_ms"]) / 2
         votes = np.zeros(len(sounds), np.float32)
-        looks = [look for look in self.looks if now_ms - CONTEXT_MS <= look.end_ms <= now_ms]
-        best = max((look.log_odds[species].mean() for look in looks if species in look.log_odds), default=0)
-        for look in looks:
-            inside = np.flatnonzero((times >= look.start_ms) & (times < look.end_ms))
-            columns = _votes(look, species, min(EVEN_LOG_ODDS, best - UNDER_BEST))
-            centres = look.start_ms + (np.arange(len(columns)) + 1.5) * COLUMN_S * 1000
-            votes[inside] += np.interp(times[inside], centres, columns)
+        looks = [one for one in self._looks if now_ms - CONTEXT_MS <= one.look.end_ms <= now_ms]
+        best = max((one.log_odds[species] for one in looks if species in one.log_odds), default=0)
+        for one in looks:
+            inside = np.flatnonzero((times >= one.look.start_ms) & (times < one.look.end_ms))
+            votes[inside] += one.votes(species, min(EVEN_LOG_ODDS, best - UNDER_BEST), times[inside])
         return Evidence(sounds, votes, partial(self._elements, species, sounds))
 
     def _elements(self, species: int, sounds: Sounds, rows: Ints) -> list[int | None]:
@@ -98,5 +106,4 @@ class History:
         if bird is None or not len(rows):
             return [None] * len(rows)
         segments, first = self.segments(int(sounds["known_ms"][rows].min()))
-        scores = model.score_some(segments, sounds["segment"][rows] - first)
-        return scores[:, model.first[bird] : model.first[bird + 1]].argmax(1).tolist()
+        return model.elements_of(bird, segments, sounds["segment"][rows] - first).tolist()

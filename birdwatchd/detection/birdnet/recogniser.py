@@ -147,8 +147,8 @@ class BirdnetRecogniser:
         log_odds = cues @ CUE_WEIGHTS
         if self._ranking:
             self._ranking.add(self._rows, log_odds)
-        timing = {int(self._rows[at]): alone[at] + one for at, one in zip(hopeful, columns.T, strict=True)}
-        self._history.looks.append(Look(window.start_ms, window.end_ms, timing))
+        timing = alone[hopeful, None] + columns.T
+        self._history.add_look(Look(window.start_ms, window.end_ms, self._rows[hopeful].tolist(), timing))
         scores = t_norm(logits) if listed and len(logits) > 2 else np.zeros(len(logits))
         for at in listed:
             row = int(self._rows[at])

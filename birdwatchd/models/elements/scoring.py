@@ -4,6 +4,7 @@ A class is a species, or one of the two backgrounds that follow the species: oth
 """
 
 from functools import cached_property
+from itertools import pairwise
 
 import msgspec
 import numpy as np
@@ -83,10 +84,25 @@ class ElementModel(msgspec.Struct, frozen=True, dict=True):
             scores = [np.insert(others, self.first[:-1] - np.arange(generals.shape[1]), generals, axis=1)]
         return scores[0] * (1 / np.diff(offsets)).astype(np.float32)[:, None]
 
-    def score_some(self, segments: Segments, rows: Ints) -> Floats:
-        """[rows, elements]. Only these segments and their neighbours are prepared."""
+    def _frames_of_some(self, segments: Segments, rows: Ints) -> tuple[Floats, Ints]:
+        """Only these segments and their neighbours are prepared."""
         first = max(rows.min() - self.settings.neighbours, 0)
-        return self.score(*self.frames(segments.between(first, rows.max() + 1), rows - first))
+        return self.frames(segments.between(first, rows.max() + 1), rows - first)
+
+    def score_some(self, segments: Segments, rows: Ints) -> Floats:
+        """[rows, elements]."""
+        return self.score(*self._frames_of_some(segments, rows))
+
+    @cached_property
+    def _class_banks(self) -> list[Hmms]:
+        (bank,) = self.banks
+        return [Hmms(bank.emissions[a:b], bank.transitions[a:b]) for a, b in pairwise(self.first.tolist())]
+
+    def elements_of(self, bird: int, segments: Segments, rows: Ints) -> Ints:
+        """[rows]: the number of the best element of one class."""
+        if len(self.banks) > 1:
+            return self.best_elements(self.score_some(segments, rows))[:, bird]
+        return self._class_banks[bird].viterbi(*self._frames_of_some(segments, rows)).argmax(1)
 
     def best_of_each_class(self, scores: Floats) -> Floats:
         """[segments, elements] -> [segments, classes]."""
