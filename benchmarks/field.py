@@ -11,6 +11,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import argparse
 import csv
+import io
 import re
 from collections import defaultdict
 from functools import cache
@@ -19,6 +20,8 @@ from unittest.mock import patch
 
 import corpus
 import numpy as np
+import soundfile
+import soxr
 from scipy.optimize import minimize
 from scipy.special import expit
 
@@ -93,7 +96,7 @@ class Ours:
     def hear_joined(self, clips, scope):
         """For each clip, the species detected in it when all are one recording.
 
-        A bird is reported once in a bout, so a bout's later looks count for their own clips.
+        A bout may span clips, so each of its candidates counts for its own clip.
         """
         engine, ends = Engine(self.model, RATE, scope), np.cumsum([len(clip) / RATE for clip in clips])
         found = [set() for _ in clips]
@@ -191,9 +194,17 @@ def low_passed(samples):
     return np.fft.irfft(spectrum, len(samples)).astype(np.float32)
 
 
-def near_recordings(system, recordings):
+def through_a_camera(samples):
+    """G.711 at 8 kHz, and back at the full rate, so that only the sound shows its band."""
+    file = io.BytesIO()
+    soundfile.write(file, soxr.resample(samples, RATE, 8000).clip(-1, 1), 8000, "ALAW", format="WAV")
+    file.seek(0)
+    return soxr.resample(soundfile.read(file, dtype="float32")[0], 8000, RATE)
+
+
+def near_recordings(system, recordings, change):
     """Recall and precision with no location."""
-    found = [system.hear(read_audio(one.path, RATE), Scope())[0] for one in recordings]
+    found = [system.hear(change(read_audio(one.path, RATE)), Scope())[0] for one in recordings]
     pairs = list(zip(found, recordings, strict=True))
     right = sum(len(names & {one.species, *one.background_species}) for names, one in pairs)
     return share(sum(one.species in names for names, one in pairs), len(pairs)), share(
@@ -228,13 +239,15 @@ def compare(plain, systems, args):
     rows["...(clip, species) pairs found"] = [sum(map(len, one)) for one in (hits, *found)]
     rows["...pairs found with all clips joined"] = ["", *(sum(map(len, one)) for one in joined)]
 
-    for manifest in ("targets", "other-birds"):
+    for manifest, how, change in (
+        ("targets", "", np.asarray),
+        ("other-birds", "", np.asarray),
+        ("targets", " at 8 kHz", through_a_camera),
+    ):
         recordings = corpus.read(args.corpus, manifest, args.folds, args.limit)
-        recall, precision = zip(*(near_recordings(system, recordings) for system in everyone), strict=True)
-        rows[f"`{manifest}.csv`, no location: recall"], rows[f"...and precision, in `{manifest}.csv`"] = (
-            recall,
-            precision,
-        )
+        recall, precision = zip(*(near_recordings(one, recordings, change) for one in everyone), strict=True)
+        rows[f"`{manifest}.csv`{how}, no location: recall"] = recall
+        rows[f"...and precision, in `{manifest}.csv`{how}"] = precision
     sounds = [
         one for one in corpus.read(args.corpus, "non-bird", args.folds, args.limit) if not one.birds_possible
     ]
