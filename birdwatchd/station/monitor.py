@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from birdwatchd.audio.capture.feed import Block, Feed, timeouts_for
-from birdwatchd.audio.capture.level import ADVICE, Level, LevelMeter
+from birdwatchd.audio.capture.level import ADVICE, WINDOW_S, Level, LevelMeter
 from birdwatchd.audio.capture.timeline import Timeline
 from birdwatchd.audio.capture.wire import SourceError, uptime
 from birdwatchd.detection.bandwidth import FULL_HZ, WIDE_HZ
@@ -73,6 +73,7 @@ class Monitor:
         self._logged_at: dict[State, float] = {}
         self._attempts = self._drops = self._overruns = 0
         self._audio_s = self._dropped_s = 0.0
+        self._flat_s = 0.0  # of this minute
         self._run_start_s = self._counted_s = 0.0  # in the engine's audio: the last gap, and minute
         self._down_s, self._down_since = 0.0, math.inf
 
@@ -183,6 +184,7 @@ class Monitor:
                 self._enter("ok")
         self._last_heard = block.heard
         self._audio_s += seconds
+        self._flat_s += seconds * (self.state == "silent")
         self._timeline.mark(engine.position_s + seconds, block.heard)
         engine.keeps_audio = self.keeps_audio
         if not self.source.file:  # a file waits for the engine
@@ -206,8 +208,11 @@ class Monitor:
             self._on_event(self, event)
         for minute, notes in self._engine.take_note_counts():
             start_s, self._counted_s = self._counted_s, min(60.0 * (minute + 1), self._engine.position_s)
-            if self._counted_s > start_s:
-                self._on_minute(self, start_s, self._counted_s - start_s, notes)
+            seconds, flat_s, self._flat_s = self._counted_s - start_s, self._flat_s, 0.0
+            # A survey must not read a dead microphone as a silent wood. The meter is up to two windows late.
+            was_dead = flat_s > max(0, seconds - 2 * WINDOW_S) and not notes
+            if seconds > 0 and not was_dead:
+                self._on_minute(self, start_s, seconds, notes)
 
     def _gap(self) -> None:
         """Closes open tracks and bouts, while the timeline still holds for them."""

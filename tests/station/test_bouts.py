@@ -57,3 +57,12 @@ def test_min_bouts_counts_a_bird_again_only_after_a_pause(station, subscriber, s
     assert "held: bout 1 of 2" in station.log
     assert (len(subscriber.detections()), len(subscriber.bouts())) == (alerts, alerts)
     assert [row["delivery"] for row in station.rows()] == ["sent" if alerts else "held"]
+
+
+def test_the_time_in_which_the_microphone_was_dead_is_not_stored_as_recorded(station, tmp_path):
+    noise = np.random.default_rng(0).normal(size=180 * 16_000)
+    noise[60 * 16_000 :] = noise[60 * 16_000 :].round().clip(-1, 1) / 100
+    soundfile.write(tmp_path / "dying.wav", (noise * 100).astype(np.int16), 16_000)
+    station.start(sources=[{"file": "dying.wav", "speed": 1000}]).wait()
+    with open_history(station.state_dir) as history:
+        assert sum(one.seconds for one in history.minutes()) == pytest.approx(60)

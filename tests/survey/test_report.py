@@ -179,6 +179,7 @@ def test_bouts_with_no_time_no_songs_or_no_recording_time_are_counted_and_named(
     assert report.table("species", "bouts", "songs", "days") == [("3", "6", "2")]
     assert report.table("hours", "bouts_per_hour", hour="5") == [("1.0",)]
     assert len(report.table("effort")) < 10
+    assert report.table("days", "songs", bouts="1") == [("",), ("3",)]
     for remark in ("in no chart", "in no rate", "count of their songs"):
         assert f"{remark}: 1 bout." in report.text
 

@@ -82,7 +82,10 @@ def _days(site: Site) -> Rows:
     for one in site.species:
         columns = (
             *(site.effort.days, (seconds / 60).tolist()),
-            *(_known(one.daily, one.daily, seconds), _known(one.daily_songs, one.daily, seconds)),
+            *(
+                _known(one.daily, one.daily, seconds),
+                _known(one.daily_songs, one.daily_songs, seconds * (one.daily == 0)),
+            ),
             rate(one.daily_rated, seconds, 3600).tolist(),
             *(_times(site, one.first_song), _times(site, one.last_song)),
             *(one.after_sunrise_min.round(1).tolist(), one.after_sunset_min.round(1).tolist()),

@@ -1,6 +1,7 @@
 """A running station with every output on."""
 
 import io
+import re
 from pathlib import Path
 
 import requests
@@ -65,3 +66,10 @@ def test_outputs_that_are_down_hold_up_no_other_and_catch_up_after_a_kill(
     assert [metrics["birdwatchd_output_up", name] for name in ("mqtt", "birdweather", "webhook")] == [1, 1, 0]
     assert metrics["birdwatchd_bouts_total", "Bubo bubo"] >= 1
     assert metrics["birdwatchd_source_audio_seconds_total", "mic"] > 6
+
+
+def test_the_daemon_loads_no_library_for_outputs_that_are_off(station, song):
+    station.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    station.start(sources=[{"file": str(song.once), "speed": 100}]).wait()
+    loaded = set(re.findall(r"\| +(\w+)\n", station.log))
+    assert loaded & {"numpy", "apprise", "requests", "prometheus_client"} == {"numpy"}
