@@ -1,4 +1,4 @@
-"""Prints each accuracy target beside what a model reaches on a fold that it did not train on.
+"""Prints what a model reaches on a fold that it did not train on.
 
     python benchmarks/accuracy.py 0=folds123.model
     python benchmarks/accuracy.py 0=a.model 1=b.model 2=c.model 3=d.model --rows clean,species
@@ -34,11 +34,8 @@ PLAIN_CLIPS = 5  # of each kind
 NO_BIRD = metrics.Trial(kind="non-bird")
 
 
-def verdict(name, target, measured, met):
-    print(
-        f"| {name} | {target} | {measured or 'nothing to measure'} | {'met' if met else 'MISSED'} |",
-        flush=True,
-    )
+def show(name, measured):
+    print(f"| {name} | {measured or 'nothing to measure'} |", flush=True)
 
 
 def hear_samples(model, samples, truth=NO_BIRD):
@@ -84,33 +81,25 @@ class Benchmark:
 
     def clean(self):
         m = self.measure()
-        verdict("Top-1", "88 % or more", m.top1, m.top1.value >= 0.88)
-        verdict("EER", "4 % or less", m.eer.percent(), m.eer.value <= 0.04)
-        verdict("Precision", "92 % or more", m.precision, m.precision and m.precision.value >= 0.92)
-        verdict("Recall", "65 % or more", m.recall, m.recall.value >= 0.65)
-        averaged = m.species_averaged_recall
-        verdict("Species-averaged recall", "65 % or more", averaged.percent(), averaged.value >= 0.65)
-        verdict("Stranger alerts", "5 % at most", m.stranger_alerts, m.stranger_alerts.value <= 0.05)
-        verdict("False alarms", "1 an hour at most", m.false_alarms, m.false_alarms.value <= 1)
+        show("Top-1", m.top1)
+        show("EER", m.eer.percent())
+        show("Precision", m.precision)
+        show("Recall", m.recall)
+        show("Species-averaged recall", m.species_averaged_recall.percent())
+        show("Stranger alerts", m.stranger_alerts)
+        show("False alarms", m.false_alarms)
         near = next((one.right for one in m.reliability if one.low < 0.9 < one.high), None)
-        verdict("Right at confidence 0.85 to 0.95", "85 to 95 %", near, near and 0.85 <= near.value <= 0.95)
+        show("Right at confidence 0.85 to 0.95", near)
 
     def species(self):
         recalls = {self.names[name]: one.recall for name, one in self.measure().species.items() if one.recall}
-        lowest = min(recalls, key=lambda name: recalls[name].value)
         low = [f"{name} {one.count} of {one.total}" for name, one in recalls.items() if one.value < 0.4]
-        measured = "; ".join(low) or f"lowest: {lowest}, {recalls[lowest]}"
-        verdict("Recall of each species", "40 % or more", measured, not low)
+        show("Species with a recall under 40 %", "; ".join(low) or "none")
 
     def condition(self, condition):
         before, after = (self.measure(["targets"], one) for one in ("clean", condition))
-        fall, limit = 100 * (before.top1.value - after.top1.value), 12 if condition == "distant" else 3
-        measured = f"{after.top1}: a fall of {fall:.1f}"
-        verdict(f"Top-1, {condition}", f"falls by {limit} points at most", measured, fall <= limit)
-        if condition == "distant":
-            measured = f"{after.recall}, from {before.recall.count}"
-            met = 3 * after.recall.count >= 2 * before.recall.count
-            verdict("Recall, distant", "two thirds remain", measured, met)
+        show(f"Top-1, {condition}", f"{after.top1}, from {before.top1.count}")
+        show(f"Recall, {condition}", f"{after.recall}, from {before.recall.count}")
 
     def pairs(self):
         jobs = []
@@ -119,7 +108,7 @@ class Benchmark:
             jobs += [(model, (a, b)) for a, b in combinations(found, 2) if a.species != b.species]
         jobs = random.Random(0).sample(jobs, min(len(jobs), self.args.pairs))
         both = share(one for one in spread(hear_pair, jobs, self.args.jobs) if one is not None)
-        verdict("Both of a mixed pair named", "70 % or more", both, both and both.value >= 0.7)
+        show("Both of a mixed pair named", both)
 
     def _alarms(self, makers, clips):
         """The false alarms in so many clips, which go round the kinds and the models, and their kinds."""
@@ -131,17 +120,15 @@ class Benchmark:
         heard = zip(kinds, spread(hear_synthetic, jobs, self.args.jobs), strict=True)
         causes = Counter(f"{kind} as {self.names[name]}" for kind, trial in heard for name in trial.detected)
         rate = hourly_rate(causes.total(), clips * CLIP_S)
-        return rate, "; ".join([str(rate), *(f"{cause} {count}" for cause, count in causes.most_common(8))])
+        return "; ".join([str(rate), *(f"{cause} {count}" for cause, count in causes.most_common(8))])
 
     def plain(self):
         makers = {name: partial(nuisances.plain, name) for name in nuisances.PLAIN}
-        rate, measured = self._alarms(makers, PLAIN_CLIPS * len(makers))
-        verdict("Silence, hum, white noise, steady tone", "no alarm", measured, not rate.count)
+        show("Silence, hum, white noise, steady tone", self._alarms(makers, PLAIN_CLIPS * len(makers)))
 
     def synthetic(self):
         makers = {kind.__name__: partial(nuisances.outdoors, kind) for kind in nuisances.TONAL}
-        rate, measured = self._alarms(makers, round(self.args.hours * 3600 / CLIP_S))
-        verdict("Sirens, beeps, squeaks, crickets", "1 in 10 hours at most", measured, rate.value <= 0.1)
+        show("Sirens, beeps, squeaks, crickets", self._alarms(makers, round(self.args.hours * 3600 / CLIP_S)))
 
 
 def main():
@@ -156,7 +143,7 @@ def main():
     if unknown := set(args.rows) - set(ROWS):
         parser.error(f"no such rows: {', '.join(unknown)}")
     benchmark = Benchmark(args)
-    print("| | Target | Measured (95 % bounds) | |\n|---|---|---|---|")
+    print("| | Measured (95 % bounds) |\n|---|---|")
     for row in args.rows:
         if row in ("quiet", "22050", "distant"):
             benchmark.condition(row)

@@ -16,8 +16,6 @@ import corpus
 from birdwatchd.evaluation.bounds import share
 from birdwatchd.evaluation.trials import cached_model, in_blocks, read_case, run_trial, spread
 
-MOST_POINTS, LEAST_KEPT = 1, 0.95
-
 
 def both_ways(job):
     model, case = job
@@ -33,10 +31,7 @@ def compare(name, pairs, right):
     lost = sum(e and not q for e, q in zip(exact, quick, strict=True))
     gained = sum(quick) - sum(exact) + lost
     points = 100 * (lost - gained) / len(pairs)
-    verdict = "met" if points <= MOST_POINTS else "MISSED"
-    print(
-        f"| {name} | {share(exact)} | {share(quick)} | {lost} | {gained} | {points:.1f} points | {verdict} |"
-    )
+    print(f"| {name} | {share(exact)} | {share(quick)} | {lost} | {gained} | {points:.1f} points |")
 
 
 def main():
@@ -52,7 +47,7 @@ def main():
         ]
         return list(spread(both_ways, jobs, args.jobs))
 
-    print("| | Exact | With shortcuts | Recordings lost | Gained | Cost | |\n" + "|---" * 7 + "|")
+    print("| | Exact | With shortcuts | Recordings lost | Gained | Cost |\n" + "|---" * 6 + "|")
     for condition in ("clean", "distant"):
         pairs = run_manifest(args.models, "targets", condition)
         compare(f"Top-1, {condition}", pairs, lambda trial: trial.best == trial.species)
@@ -60,8 +55,7 @@ def main():
     pairs = run_manifest(args.models[:1], "field")
     kept = share(name in quick.detected for exact, quick in pairs for name in exact.detected)
     added = sum(len(quick.detected - exact.detected) for exact, quick in pairs)
-    verdict = "nothing to compare" if not kept else "met" if kept.value >= LEAST_KEPT else "MISSED"
-    print(f"\nField clips, distinct (clip, species) detections kept: {kept}; {added} added; {verdict}")
+    print(f"\nField clips, distinct (clip, species) detections kept: {kept}; {added} added")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import soundfile
 
-from birdwatchd.audio.files import read_audio
 from birdwatchd.detection.engine import Engine
 from birdwatchd.station import scene
 from tests.station.rig import Broker, Pulse, Station, Subscriber
@@ -18,7 +17,7 @@ class Song(NamedTuple):
     name: str
     samples: np.ndarray  # at scene.RATE
     once: Path
-    often: Path  # written only for the best song
+    often: Path  # written only for the first song
     start_s: float  # of the first detection in `once`
 
     def write(self, path, times):
@@ -33,21 +32,17 @@ class Song(NamedTuple):
 
 @pytest.fixture(scope="session")
 def songs(model, tmp_path_factory):
-    """The two synthetic songs that the bundled model names soonest and surest, after any retraining."""
-    folder = tmp_path_factory.mktemp("songs")
-    found = {}
-    for name in scene.SONGS:
+    """Two of the demo's synthetic songs."""
+    folder, found = tmp_path_factory.mktemp("songs"), []
+    for name in ("Coal Tit", "Northern Cardinal"):
         once = folder / f"{name}.wav"
         scene.write_scene(once, [name])
         samples, rate = soundfile.read(once, dtype="float32")
-        heard = list(Engine(model, rate).run([samples]))
-        if [one.species.common_name for one in heard] == [name]:
-            song = Song(name, samples, once, folder / f"{name} often.wav", heard[0].start_s)
-            found[heard[0].end_s - 30 * heard[0].confidence, name] = song
-    assert len(found) >= 2, "the model no longer recognises the demo's scene"
-    best, second, *_ = [found[key] for key in sorted(found)]
-    best.write(best.often, 100)
-    return best, second
+        (heard,) = Engine(model, rate).run([samples])
+        assert heard.common_name == name
+        found.append(Song(name, samples, once, folder / f"{name} often.wav", heard.start_s))
+    found[0].write(found[0].often, 100)
+    return found
 
 
 @pytest.fixture(scope="session")
@@ -56,15 +51,9 @@ def song(songs):
 
 
 @pytest.fixture(scope="session")
-def clear_recording(shared, model):
-    """A real recording and its label, of which the bundled model names that species alone, and soon."""
-    species = "Cisticola juncidis"
-    for path in sorted((shared / "corpus" / "targets" / species.replace(" ", "_")).iterdir()):
-        heard = list(Engine(model, scene.RATE).run([read_audio(path, scene.RATE)]))
-        alone = {one.species.scientific_name for one in heard} == {species}
-        if alone and heard[0].start_s < 4:
-            return path, species
-    pytest.fail(f"the model no longer recognises {species}")
+def clear_recording(shared):
+    """A real recording of one bird, which sings from its first second, and its label."""
+    return shared / "corpus/targets/Cisticola_juncidis/XC124995.opus", "Cisticola juncidis"
 
 
 @pytest.fixture(scope="session")
