@@ -89,14 +89,17 @@ def views(folder):
     with open_history(folder) as history:
         common = history.species()[0].scientific_name
         ids = [one for (one,) in history.db.execute("SELECT id FROM detections ORDER BY seq DESC LIMIT 20")]
+        site = history.row(ids[0]).site
         (oldest,) = history.db.execute("SELECT id FROM detections WHERE seq = 1000").fetchone()
     return {
         "A day": "/?date=2026-05-20",
         "7 days": "/?date=2026-05-20&days=7",
         "30 days": "/?date=2026-05-20&days=30",
+        "30 days of one site": f"/?date=2026-05-20&days=30&site={site}",
         "The calendar": "/days",
         "All species": "/species",
         "The commonest species": f"/species?name={common}",
+        "The same at one site": f"/species?name={common}&site={site}",
         "Detections": "/detections",
         "Detections, far back": f"/detections?before={oldest}",
         "Detections, unchecked": f"/detections?verdict=unchecked&species={common}",

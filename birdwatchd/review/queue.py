@@ -1,5 +1,6 @@
 """Which detection to check next: the one whose verdict would teach most."""
 
+import json
 import math
 import random
 from collections import defaultdict
@@ -7,13 +8,12 @@ from collections.abc import Collection, Iterator
 from statistics import median
 from typing import NamedTuple
 
-import msgspec
-
 from birdwatchd.store.queries import History, Selection
 from birdwatchd.store.records import Row
 
 RANDOM_EVERY = 3  # of a species' checks: verdicts near the limit alone would say nothing of the rest
 OFFERS = 3  # of one species, in case the first has no sound
+_UNDAMAGED = "+confidence BETWEEN 0 AND 1"
 
 
 class Offer(NamedTuple):
@@ -44,35 +44,50 @@ class Pool:
 
     def __init__(self, history: History, selection: Selection, ids: Collection[str] | None = None) -> None:
         self.history, self.selection = history, selection
-        self._chosen: dict[str, list[tuple[float, int]]] | None = None
+        self._seqs: dict[str, list[int]] | None = None  # by species
         if ids is not None:
-            self._chosen = defaultdict(list)
+            self._seqs = defaultdict(list)
             where, values = selection.of_detections()
-            query = f"""
-                SELECT species, confidence, seq FROM (SELECT value FROM json_each(?))
-                CROSS JOIN detections ON detections.id = value WHERE {where} ORDER BY confidence, seq
-            """
-            for name, *one in history.db.execute(query, [msgspec.json.encode(list(ids)).decode(), *values]):
-                self._chosen[name].append(tuple(one))
+            query = f"""SELECT species, seq FROM (SELECT value FROM json_each(?))
+                CROSS JOIN detections ON detections.id = value WHERE {where}"""
+            for name, seq in history.db.execute(query, [json.dumps(list(ids)), *values]):
+                self._seqs[name].append(seq)
 
     def sizes(self) -> dict[str, int]:
-        if self._chosen is not None:
-            return {name: len(found) for name, found in self._chosen.items()}
+        if self._seqs is not None:
+            return {name: len(found) for name, found in self._seqs.items() if found}
         table, values = self.selection.tallies()
         return dict(self.history.db.execute(f"SELECT species, sum(bouts) FROM {table} GROUP BY 1", values))
 
-    def of(self, species: str) -> list[tuple[float, int]]:
-        """The confidence and `seq` of each, the least sure first."""
-        if self._chosen is not None:
-            return self._chosen[species]
+    def _select(self, species: str, clause: str, *more: float) -> list[tuple[float, str]]:
+        """The confidence and id of those that the rest of the query leaves."""
         where, values = self.selection._replace(species=(species,)).of_detections()
-        query = f"SELECT confidence, seq FROM detections WHERE {where} ORDER BY confidence, seq"
-        return self.history.db.execute(query, values).fetchall()
+        table = "detections"
+        if self._seqs is not None:
+            table, where = "detections NOT INDEXED", f"{where} AND seq IN (SELECT value FROM json_each(?))"
+            values.append(json.dumps(self._seqs[species]))
+        query = f"SELECT confidence, id FROM {table} WHERE {where} {clause}"
+        return self.history.db.execute(query, [*values, *more]).fetchall()
 
-    def rows(self, chosen: list[tuple[float, int]]) -> list[Row]:
-        query = "SELECT id FROM detections WHERE seq = ?"
-        ids = (one for _, seq in chosen for (one,) in self.history.db.execute(query, (seq,)).fetchall())
-        return [row for one in ids if (row := self.history.row(one))]
+    def _rows(self, found: list[tuple[float, str]]) -> list[Row]:
+        return [row for _, one in found if (row := self.history.row(one))]
+
+    def best(self, species: str, count: int) -> list[Row]:
+        return self._rows(self._select(species, "ORDER BY confidence DESC, seq DESC LIMIT ?", count))
+
+    def in_turn(self, species: str, first: int) -> list[Row]:
+        """A few in the order of time, from this place on, less those that have a verdict."""
+        rows = self._rows(self._select(species, "ORDER BY start LIMIT ? OFFSET ?", OFFERS, first))
+        return [row for row in rows if not row.verdict]
+
+    def nearest(self, species: str, confidence: float) -> list[Row]:
+        """A few that have no verdict."""
+        clause = (
+            f"AND +verdict IS NULL AND {_UNDAMAGED} AND confidence {{}} ? ORDER BY confidence {{}} LIMIT ?"
+        )
+        found = self._select(species, clause.format("<=", "DESC"), confidence, OFFERS)
+        found += self._select(species, clause.format(">", "ASC"), confidence, OFFERS)
+        return self._rows(sorted(found, key=lambda one: abs(one[0] - confidence))[:OFFERS])
 
 
 def offers(pool: Pool) -> Iterator[Offer]:
@@ -80,15 +95,13 @@ def offers(pool: Pool) -> Iterator[Offer]:
 
     Species that were never checked come first, and of those the rarest, which are the likeliest to be false.
     """
-    checked, judged = defaultdict[str, _Checked](lambda: _Checked([], [], [])), set()
+    checked = defaultdict[str, _Checked](lambda: _Checked([], [], []))
     where, values = pool.selection.of_time_and_site()
-    query = (
-        f"SELECT seq, scientific_name, verdict, confidence FROM detections WHERE verdict NOT NULL AND {where}"
-    )
-    for seq, name, verdict, confidence in pool.history.db.execute(query, values):
+    query = f"""SELECT scientific_name, verdict, confidence FROM detections
+        WHERE verdict IS NOT NULL AND {_UNDAMAGED} AND {where}"""
+    for name, verdict, confidence in pool.history.db.execute(query, values):
         right, wrong, unsure = checked[name]
         {"right": right, "unsure": unsure}.get(verdict, wrong).append(confidence)
-        judged.add(seq)
     sizes = pool.sizes()
 
     def rank(name: str) -> tuple[bool, float, str]:
@@ -96,25 +109,21 @@ def offers(pool: Pool) -> Iterator[Offer]:
         return (True, -past.worth(sizes[name]), name) if past.total else (False, sizes[name], name)
 
     for name in sorted(sizes, key=rank):
-        if waiting := [one for one in pool.of(name) if one[1] not in judged]:
-            place, reason = _choose(checked[name], [confidence for confidence, _ in waiting])
-            near = range(max(0, place - OFFERS), min(len(waiting), place + OFFERS))
-            chosen = sorted(near, key=lambda one: abs(one - place))[:OFFERS]
-            yield from (Offer(row, reason) for row in pool.rows([waiting[one] for one in chosen]))
+        past = checked[name]
+        if past.total % RANDOM_EVERY == RANDOM_EVERY - 1:
+            for row in pool.in_turn(name, random.Random(past.total).randrange(sizes[name])):
+                yield Offer(row, "Picked at random, to learn how often this species is right.")
+        confidence, reason = _most_telling(past)
+        yield from (Offer(row, reason) for row in pool.nearest(name, confidence))
 
 
-def _choose(past: _Checked, confidences: list[float]) -> tuple[int, str]:
-    """A place among the rising confidences of a species' unchecked detections, and why."""
-    last = len(confidences) - 1
+def _most_telling(past: _Checked) -> tuple[float, str]:
+    """The confidence at which a species' next verdict says most, and why."""
     if not past.total:
-        return last, "This species has not been checked yet, and this is its best detection."
-    if past.total % RANDOM_EVERY == RANDOM_EVERY - 1:
-        place = random.Random(past.total).randint(0, last)
-        return place, "Picked at random, to learn how often this species is right."
+        return 1, "This species has not been checked yet, and this is its best detection."
     if not past.right:
-        return last, "None of this species has been confirmed yet, and this is the best that is left."
+        return 1, "None of this species has been confirmed yet, and this is the best that is left."
     if not past.wrong:
         return 0, "This species has been right so far, and this is its weakest detection."
     turn = (median(past.right) + median(past.wrong)) / 2
-    place = min(range(last + 1), key=lambda one: abs(confidences[one] - turn))
-    return place, "At about this confidence, this species turns from wrong to right."
+    return turn, "At about this confidence, this species turns from wrong to right."

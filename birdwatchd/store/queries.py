@@ -48,6 +48,7 @@ TIMEZONE_KEY = "timezone"  # in `state`: the name of the zone that the station o
 LOCATION_KEY = "location"  # in `state`: a Location as JSON
 
 _PAGE_ROWS = 1000
+_YEAR_3000_MS = 32_503_680_000_000  # a later start is damage
 _PERIODS: dict[Period, Callable[[datetime], Any]] = {
     "hour": lambda local: local.hour,
     "day": lambda local: local.date(),
@@ -182,26 +183,34 @@ class History:
         """Every pair of a scientific and a common name that has been stored."""
         return self.db.execute("SELECT scientific_name, common_name FROM names ORDER BY seq").fetchall()
 
+    def edge(self, selection: Selection, order: Literal["ASC", "DESC"]) -> datetime | None:
+        """When the selection's first or last detection began."""
+        where, values = selection.of_detections()
+        query = (
+            f"SELECT start FROM detections WHERE {where} AND start > {UNDATED} AND +start < {_YEAR_3000_MS}"
+        )
+        found = self.db.execute(f"{query} ORDER BY start {order} LIMIT 1", values).fetchone()
+        return found and from_ms(found[0])
+
     def species(self, selection: Selection = EVERYTHING) -> list[SpeciesTotal]:
         """Those with the most bouts first."""
         table, values = selection.tallies()
         query = f"SELECT species, sum(bouts), sum(songs) FROM {table} GROUP BY species ORDER BY 2 DESC, 1"
         names, totals = self.common_names(), []
         for name, bouts, songs in self.db.execute(query, values).fetchall():
-            where, values = selection._replace(species=(name,)).of_detections()
-            edge = f"SELECT start FROM detections WHERE {where} AND start > {UNDATED} ORDER BY start {{}} LIMIT 1"
-            edges = (self.db.execute(edge.format(order), values).fetchone() for order in ("ASC", "DESC"))
-            first, last = (one and from_ms(one[0]) for one in edges)
+            first, last = (self.edge(selection._replace(species=(name,)), order) for order in ("ASC", "DESC"))
             totals.append(SpeciesTotal(name, names.get(name, name), bouts, songs, first, last))
         return totals
 
     def activity(self, selection: Selection, by: Period, zone: tzinfo | None) -> dict[str, Counter[Any]]:
         """Bouts by scientific name and period, on the clock of `zone`. A week is named by its Monday."""
-        table, values = selection.tallies()
         period, counts = _period_of(by, zone), defaultdict[str, Counter[Any]](Counter)
-        query = f"SELECT species, quarter, bouts FROM {table} WHERE +quarter > {UNDATED}"
-        for name, quarter, bouts in self.db.execute(query, values):
-            counts[name][period(quarter)] += bouts
+        # One species at a time, as its tallies lie in the order of time and are summed without a sort.
+        for name in self.common_names() if selection.species is None else set(selection.species):
+            table, values = selection._replace(species=(name,)).tallies()
+            query = f"SELECT quarter, sum(bouts) FROM {table} WHERE +quarter > {UNDATED} GROUP BY quarter"
+            for quarter, bouts in self.db.execute(query, values):
+                counts[name][period(quarter)] += bouts
         return dict(counts)
 
     def total_activity(self, selection: Selection, by: Period, zone: tzinfo | None) -> Counter[Any]:

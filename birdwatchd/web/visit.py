@@ -66,7 +66,8 @@ class Visit:
         name = parts().settings.timezone
         self.zone: tzinfo | None = parse_zone(name) if name else None if parts().report else history.zone()
         self.now = datetime.now(UTC).astimezone(self.zone)
-        self.here = Selection(site=request.args.get("site") or None)
+        site = request.args.get("site")
+        self.here = Selection(site=site if site and site in self.sites else None)
 
     def local(self, moment: datetime) -> datetime:
         return moment.astimezone(self.zone)

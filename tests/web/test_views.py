@@ -117,8 +117,12 @@ def test_health_tells_of_rest_of_damage_and_of_a_daemon_that_has_frozen(client, 
 def test_damaged_rows_are_told_of_and_the_rest_is_shown(client, garden):
     change(garden, "UPDATE details SET payload = x'00'")
     change(garden, "UPDATE detections SET confidence = 'x' WHERE id = ?", garden.robin)
+    change(garden, "UPDATE detections SET start = 1 << 60 WHERE common_name = ?", garden.ODD.common_name)
+    assert f"{garden.six:%B %Y}" in text_of(client, "/days") and "Eurasian Wren" in text_of(
+        client, "/species"
+    )
     assert "Its notes are damaged" in text_of(client, f"/detection?id={garden.wren}")
-    assert "Left out as damaged: 1 detection" in text_of(client, "/detections")
+    assert "Left out as damaged: 2 detections" in text_of(client, "/detections")
     assert (
         client.get("/review").status_code == client.get("/species?name=Erithacus+rubecula").status_code == 200
     )

@@ -5,21 +5,21 @@ from bisect import bisect_left
 from collections import Counter
 from datetime import date, timedelta
 from itertools import pairwise
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 from flask import Blueprint, redirect
 from flask.typing import ResponseReturnValue
 
 from birdwatchd.store.queries import Selection
-from birdwatchd.store.records import from_ms, to_ms
+from birdwatchd.store.records import to_ms
 from birdwatchd.store.schema import QUARTER_MS
 from birdwatchd.sun import sunrise_and_sunset
 from birdwatchd.web.visit import Visit, asked, checked, link, parts, reads
 
 views = Blueprint("days", __name__)
 
-DAY = timedelta(days=1)
+HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 PERIODS = (1, 7, 30)
 LATEST = 6
 SHADES = 4  # of the calendar, each for as many days
@@ -40,12 +40,9 @@ class Bird(NamedTuple):
     novelty: str  # empty for a bird that was here before
 
 
-def _edge(visit: Visit, selection: Selection, order: str) -> date | None:
+def _edge(visit: Visit, selection: Selection, order: Literal["ASC", "DESC"]) -> date | None:
     """The day of the selection's first or last detection."""
-    where, values = selection.of_detections()
-    query = f"SELECT start FROM detections WHERE {where} AND start > 0 ORDER BY start {order} LIMIT 1"
-    found = visit.history.db.execute(query, values).fetchone()
-    moment = found and from_ms(found[0])
+    moment = visit.history.edge(selection, order)
     return visit.local(moment).date() if moment else None
 
 
@@ -58,6 +55,11 @@ def _novelty(visit: Visit, name: str, period: Selection) -> str:
     return "First this year" if first and first.year > before.year else ""
 
 
+def _was_recorded(visit: Visit, selection: Selection) -> bool:
+    where, values = selection.of_time_and_site()
+    return bool(visit.history.db.execute(f"SELECT 1 FROM minutes WHERE {where} LIMIT 1", values).fetchone())
+
+
 def _hour_kinds(visit: Visit, period: Selection, last: date, days: int) -> list[str]:
     """Whether each hour was dark, and whether anything was recorded in it."""
     kinds = [""] * 24
@@ -66,11 +68,13 @@ def _hour_kinds(visit: Visit, period: Selection, last: date, days: int) -> list[
         dawn, light_s = visit.local(sunrise), (sunset - sunrise).total_seconds()
         since_dawn_s = [(hour * 60 + 30 - dawn.hour * 60 - dawn.minute) % 1440 * 60 for hour in range(24)]
         kinds = ["" if seconds < light_s else "night" for seconds in since_dawn_s]
-    if days <= max(PERIODS) and (recorded := visit.history.recorded_s(period, "hour", visit.zone)):
+    if _was_recorded(visit, period):  # release 0.1.0 did not note when it listened
         # A station writes down its minutes some time after it has heard them.
         settled = visit.now - timedelta(hours=1, minutes=15) if parts().report else visit.now
         for hour in range(24):
-            if not recorded[hour] and visit.at(last - (days - 1) * DAY, hour) < settled:
+            starts = [visit.at(last - number * DAY, hour) for number in range(days)]
+            spans = (period._replace(since=start, until=start + HOUR) for start in starts)
+            if starts[-1] < settled and not any(_was_recorded(visit, one) for one in spans):
                 kinds[hour] = "unheard"
     return [
         "later" if days == 1 and visit.at(last, hour) > visit.now else one for hour, one in enumerate(kinds)

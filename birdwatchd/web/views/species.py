@@ -48,11 +48,10 @@ def _one(visit: Visit, name: str) -> str:
         hours[hour] += bouts
         weeks[day.year][(day - date(day.year, 1, 1)).days // 7] += bouts
         days.add(day)
-    pool = visit.audible(name)
     return visit.render(
         "species.html",
         **{"total": total, "hours": hours, "weeks": weeks, "days": len(days)},
         week_end=lambda year, week: date.fromordinal(date(year, 1, 7).toordinal() + 7 * week),
         verdicts=history.verdict_counts(visit.here).get(name, Counter()),
-        rows=pool.rows(pool.of(name)[::-1][:BEST]) or history.best(own, BEST),
+        rows=visit.audible(name).best(name, BEST) or history.best(own, BEST),
     )
