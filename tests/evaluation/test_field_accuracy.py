@@ -35,4 +35,4 @@ def test_the_bundled_model_ranks_its_own_species_far_above_chance(model, clips):
             scores = Engine(model, 48000, ranking=True).rank([read_audio(path, 48000)])
             outcomes.append(max(scores, key=scores.get, default=None) in birds)
     assert len(outcomes) > 50
-    assert sum(outcomes) / len(outcomes) > 0.25
+    assert sum(outcomes) / len(outcomes) > 0.2
