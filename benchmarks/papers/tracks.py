@@ -134,10 +134,14 @@ def run(runs, folder, size, wanted, feature_cache):
     def takes(manifest, augmented):
         recordings = [one for one in corpus.read(folder, manifest) if not one.birds_possible]
         if augmented:
-            return load_dataset(recordings, [], Names([], {}), TrackerSettings(), feature_cache, 1).takes
-        loaded, errors = load_takes([(one, 1) for one in recordings], TrackerSettings(), feature_cache, 1)
-        if errors:
-            raise errors[0]
+            names = Names([], {})
+            recordings = names.named(recordings, add=True)
+            return load_dataset(
+                recordings, [], names.birds, len(names.birds), TrackerSettings(), feature_cache, 1
+            ).takes
+        loaded, unreadable = load_takes([(one, 1) for one in recordings], TrackerSettings(), feature_cache, 1)
+        if unreadable:
+            raise SystemExit(f"cannot read {min(unreadable)}")
         return loaded
 
     for system, settings in systems(size).items():

@@ -10,6 +10,7 @@ from birdwatchd.models.birdnet.conversion import card, convert
 from birdwatchd.models.birdnet.source import URL, read_birdnet
 from birdwatchd.models.bundle import read_card, write_bundle
 from birdwatchd.models.model import BUNDLED, load_model
+from birdwatchd.training.replacing import check_replaceable
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError(f"{args.elements} is a BirdNET bundle already; --elements takes one of `train`")
     try:
         model = convert(read_birdnet(args.source, args.output.parent), base)
+        check_replaceable(args.output, model.species)
         write_bundle(
             args.output, {"model": model}, card(model, base) + read_card(args.elements), model.version
         )

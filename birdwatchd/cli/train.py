@@ -7,11 +7,19 @@ import os
 from pathlib import Path
 
 from birdwatchd.cli.options import add_location, check_model_output
-from birdwatchd.corpus.manifest import read_sources
-from birdwatchd.errors import UsageError
-from birdwatchd.models.model import BUNDLED, load_model
+from birdwatchd.corpus.manifest import ANY_SPECIES, Known, Recording, read_sources
+from birdwatchd.errors import BirdwatchError, UsageError
+from birdwatchd.models.bundle import is_bundle
+from birdwatchd.models.model import BUNDLED
 from birdwatchd.tracks.tracker import TrackerSettings
+from birdwatchd.training import verdicts
+from birdwatchd.training.data.met import without_copies
 from birdwatchd.training.data.naming import Names
+from birdwatchd.training.extending.job import Options, Result, extend
+from birdwatchd.training.extending.rejects import reject
+from birdwatchd.training.replacing import check_replaceable
+from birdwatchd.training.report import format_reports
+from birdwatchd.training.trained import Trained
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +51,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     how.add_argument(
         "--from-nothing", action="store_true", help="train new networks, however few the species"
     )
-    add("--model", type=Path, help="the model to build on (default: the bundled one)")
+    how.add_argument(
+        "--verdicts",
+        type=Path,
+        metavar="FOLDER",
+        help="learn from the verdicts in a state folder or a results folder",
+    )
+    how.add_argument("--undo", action="store_true", help="take back the last --verdicts that wrote MODEL")
+    add(
+        "--model",
+        type=Path,
+        help="the model to build on (default: with --extend, MODEL if it exists; else the bundled one)",
+    )
     add(
         "--look",
         choices=["network", "gmm-ubm", "none"],
@@ -68,55 +87,103 @@ def folds(text: str) -> set[int]:
 
 
 def _check(args: argparse.Namespace) -> None:
-    if not args.sources and not (args.extend and args.background):
-        raise UsageError("give a SOURCE, or --extend with --background")
+    if args.verdicts or args.undo:
+        if args.sources or args.background:
+            raise UsageError("--verdicts and --undo take no recordings")
+    elif not args.sources and not (args.extend and args.background):
+        raise UsageError("give a SOURCE, --verdicts, or --extend with --background")
     check_model_output(args.output)
-    if args.model and load_model(args.model).birdnet:
-        raise UsageError(
-            f"{args.model} is a BirdNET bundle, which `train` cannot build on. Train without --model, "
-            "and give the result to `birdwatchd model birdnet --elements`."
-        )
     if args.from_nothing and (args.model or not args.background):
         raise UsageError("--from-nothing needs --background, and takes no --model")
     if args.jobs < 1 or args.seed < 0 or not 0 < args.effort < math.inf:
         raise UsageError("--jobs and --effort must be over 0, and --seed 0 or more")
 
 
-def run(args: argparse.Namespace) -> int:
-    _check(args)
-    targets = read_sources(args.sources, folds=args.folds) if args.sources else []
-    backgrounds = read_sources(args.background, folds=args.folds, labelled=False) if args.background else []
+def _read(args: argparse.Namespace, known: Known) -> tuple[list[Recording], list[Recording]]:
+    """The sources and the backgrounds."""
+    return (
+        read_sources(args.sources, folds=args.folds, known=known),
+        read_sources(args.background, folds=args.folds, labelled=False, known=known),
+    )
+
+
+def _from_nothing(args: argparse.Namespace, sources: list[Recording], backgrounds: list[Recording]) -> Result:
+    names = Names([], {})
+    sources = without_copies(names.named(sources, add=True))
+    others = [*(one for one in sources if not one.species), *names.named(backgrounds, add=False)]
+    targets = [one for one in sources if one.species]
+    check_replaceable(args.output, names.birds)
 
     # Only now, so that a mistake in the call or a manifest is reported before JAX has loaded.
-    from birdwatchd.training import extension, pipeline
+    from birdwatchd.training import pipeline
     from birdwatchd.training.data.dataset import load_dataset
     from birdwatchd.training.data.takes import default_cache, synthetic_recordings
-    from birdwatchd.training.report import format_reports
 
+    # What is only said not to be one species may be another of them.
+    denials = [one for one in others if one.not_species not in ("", ANY_SPECIES)]
+    others = [one for one in others if one.not_species in ("", ANY_SPECIES)]
+    least, most = SYNTHETIC_RANGE
+    others += synthetic_recordings(min(max(len(targets + others) // RECORDINGS_PER_SYNTHETIC, least), most))
     cache = args.cache or default_cache()
-    enough = len({one.species for one in targets}) >= MIN_SPECIES_FROM_NOTHING and any(
-        b.species for b in backgrounds
+    dataset = load_dataset(targets, others, names.birds, 0, TrackerSettings(), cache, args.jobs)
+    trained = pipeline.train(dataset, look=args.look, effort=args.effort, seed=args.seed, jobs=args.jobs)
+    trained, _ = reject(trained, denials, (), None, dataset.unreadable)
+    return Result(trained, list(trained.provenance.reports.values()), dataset.unreadable)
+
+
+def _built_on(
+    base: Trained, args: argparse.Namespace, sources: list[Recording], backgrounds: list[Recording]
+) -> Result:
+    model = base.model
+    if args.look != "network":
+        raise UsageError(f"--look {args.look} needs new networks: add --from-nothing and --background")
+    if model.birdnet and not args.extend:
+        raise UsageError("a BirdNET bundle can only be added to: use --extend")
+    if not model.birdnet and base.exemplars is None:
+        raise UsageError(f"model {model.id} cannot be built on, as its second look is not the network")
+    log.info("Building on model %s", model.id)
+    return extend(
+        base,
+        sources,
+        backgrounds,
+        Options(args.extend, args.location, args.cache, args.seed, args.jobs, args.output),
     )
+
+
+def _train(args: argparse.Namespace) -> int:
+    goes_on = args.extend and is_bundle(args.output)  # or what it was taught before would be lost
+    base = Trained.load(args.model or (args.output if goes_on else BUNDLED))
+    sources, backgrounds = _read(args, base.model.called)
+    species = {one.species for one in sources} - {""}
+    if not species and not args.extend:
+        raise UsageError("no SOURCE is of a species. To teach only sounds to reject, add --extend")
+    enough = len(species) >= MIN_SPECIES_FROM_NOTHING and any(one.species for one in backgrounds)
     if args.from_nothing or (enough and not args.extend and args.model is None):
-        least, most = SYNTHETIC_RANGE
-        backgrounds += synthetic_recordings(
-            min(max(len(targets + backgrounds) // RECORDINGS_PER_SYNTHETIC, least), most)
-        )
-        dataset = load_dataset(targets, backgrounds, Names([], {}), TrackerSettings(), cache, args.jobs)
-        trained = pipeline.train(dataset, look=args.look, effort=args.effort, seed=args.seed, jobs=args.jobs)
+        result = _from_nothing(args, sources, backgrounds)
     else:
-        if args.look != "network":
-            raise UsageError(f"--look {args.look} needs new networks: add --from-nothing and --background")
-        base = extension.load_base(args.model or BUNDLED)
-        log.info("Building on model %s, whose networks, cohort and background are kept", base.model.id)
-        names = Names(base.model.birds, base.provenance.strangers)
-        dataset = load_dataset(targets, backgrounds, names, base.model.tracker, cache, args.jobs)
-        trained = extension.extend(base, dataset, keep_listed=args.extend, seed=args.seed, jobs=args.jobs)
-    if args.location:
-        trained = trained.at(args.location)
+        result = _built_on(base, args, sources, backgrounds)
+    if result.reports:
+        print(format_reports(result.reports))
+    failed = [one.name for one in result.reports if one.failed]
+    problem = f"{', '.join(failed)} failed the check on held-out recordings"
+    if failed and len(failed) == len(result.reports):
+        raise BirdwatchError(f"{problem}, so nothing was written")
+    trained = result.trained
+    trained = (trained.at(args.location) if args.location and not trained.model.birdnet else trained).named()
     trained.save(args.output)
-    taught = [bird for bird, count in zip(dataset.birds, dataset.counts, strict=True) if count]
-    if taught:
-        print(format_reports(trained.provenance.reports[bird.scientific_name] for bird in taught))
     log.info("Wrote %s, with %d species", args.output, len(trained.model.species))
-    return 1 if dataset.unreadable else 0
+    if failed:
+        log.error("%s, and %s not taught", problem, "were" if failed[1:] else "was")
+    return int(bool(failed or result.unreadable))
+
+
+def run(args: argparse.Namespace) -> int:
+    _check(args)
+    if args.undo:
+        print(verdicts.undo(args.output))
+        return 0
+    if args.verdicts:
+        outcome = verdicts.learn(args.verdicts, args.model, args.output)
+        print(outcome.summary)
+        return int(not outcome.accepted)
+    return _train(args)

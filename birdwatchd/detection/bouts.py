@@ -8,6 +8,7 @@ from birdwatchd.detection.candidates import Candidate, Extent, Recogniser, notes
 from birdwatchd.detection.records import Song
 from birdwatchd.detection.songs import own_sounds, songs_of
 from birdwatchd.detection.sounds import NO_SEGMENT, Sounds, join_sounds
+from birdwatchd.models.lessons import Traces
 
 PAUSE_MS = 8000  # so long after its last song, a bout ends
 LATE_MS = 3000  # a candidate may come so long after its sound, and a sound be judged so long after it
@@ -25,7 +26,7 @@ class OpenBout:
         self.species, self._recogniser = first.species, recogniser
         self.number: int | None = None  # once it has passed its limit
         self.confidence, self.score = -1.0, first.score
-        self.birdnet_confidence, self.embedding = first.birdnet_confidence, first.embedding
+        self.birdnet_confidence, self.traces = first.birdnet_confidence, Traces(first.embedding)
         self.cut = False  # it ended while the bird sang on
         self.held_ms = self._began_ms = self._reviewed_ms = first.at_ms
         self.last_ms = 0  # the end of the bird's last sound, as far as is known
@@ -57,7 +58,9 @@ class OpenBout:
             if sure or passes:
                 self._anchor = extent = one.extent(sure)
         if one.confidence > self.confidence:
-            self.confidence, self.embedding = one.confidence, one.embedding
+            self.confidence, self.traces.best = one.confidence, one.embedding
+        if passes:
+            self.traces.add(one.embedding)
         self.score = max(self.score, one.score)
         if one.birdnet_confidence is not None:
             self.birdnet_confidence = max(self.birdnet_confidence or 0, one.birdnet_confidence)

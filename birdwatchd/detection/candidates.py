@@ -34,7 +34,7 @@ class Candidate(NamedTuple):
     cues: Floats  # that the confidence comes from
     # It takes some work, and holds only until the next candidate. It is told whether the species is surely there.
     extent: Callable[[bool], Extent]
-    embedding: Floats  # of the second look
+    embedding: Floats  # of the second look, as `trace_of` extends it
     birdnet_confidence: float | None = None
 
 

@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any
 
-import numpy as np
-
 from birdwatchd.detection.bouts import UNCONFIRMED_MS, OpenBout
 from birdwatchd.detection.candidates import Candidate, Extent, Recogniser
 from birdwatchd.detection.records import Alert, Bout, Encore, Event
@@ -117,7 +115,7 @@ class Decider:
 
     def _record(self, bout: OpenBout, now_ms: int | None = None) -> Bout:
         extent, songs = bout.record(now_ms)
-        embedding = np.asarray(bout.embedding, "<f2").tobytes()
+        embedding = bout.traces.packed()
         return Bout(**self._fields(bout, extent), number=bout.number or 0, songs=songs, embedding=embedding)
 
     def open_bouts(self) -> list[Bout]:

@@ -103,6 +103,12 @@ def read_part(path: Path, name: str, kind: type[Part]) -> Part:
         return msgspec.json.decode(archive.read(f"{name}.json"), type=kind, dec_hook=attachment)
 
 
+def read_optional_part(path: Path, name: str, kind: type[Part]) -> Part | None:
+    with _opened(path) as archive:
+        is_there = f"{name}.json" in archive.namelist() and archive.read(f"{name}.json") != b"null"
+    return read_part(path, name, kind) if is_there else None
+
+
 def read_card(path: Path) -> str:
     with _opened(path) as archive:
         return archive.read("CARD.md").decode()

@@ -1,15 +1,23 @@
 """A trained model: everything that the engine needs."""
 
+import logging
+import zlib
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from birdwatchd.models.birdnet.look import BirdnetLook
+from birdwatchd.errors import UsageError
+from birdwatchd.models.birdnet.look import EMBEDDING, BirdnetLook
 from birdwatchd.models.bundle import read_part
-from birdwatchd.models.elements.scoring import BACKGROUNDS, ElementModel
+from birdwatchd.models.elements.hmms import Hmms
+from birdwatchd.models.elements.scoring import BACKGROUNDS, Element, ElementModel
+from birdwatchd.models.learnt import LEARNT_NAME, stamp
+from birdwatchd.models.lessons import Lessons
 from birdwatchd.models.looks.small import GmmUbmLook, NetworkLook
 from birdwatchd.models.names import Checklist, birds_called, keys, refusal, usual_bird
 from birdwatchd.models.ranges import may_occur, shares_in_week
@@ -17,6 +25,8 @@ from birdwatchd.models.species import DEFAULT_LANGUAGE, Species, find_language
 from birdwatchd.place import Location
 from birdwatchd.tracks.binding import Floats
 from birdwatchd.tracks.tracker import TrackerSettings
+
+log = logging.getLogger(__name__)
 
 BUNDLED = Path(__file__).parents[1] / "data" / "songbirds.model"
 BIRDNET_MIN_CONFIDENCE = 0.75
@@ -35,6 +45,24 @@ class Calibration(msgspec.Struct, frozen=True):
     intercept: float = 0.0  # the offset of a species that is added later
 
 
+class Layers(msgspec.Struct, frozen=True):
+    """The networks' last layers as they were before an extension, which leaves their birds' results alone."""
+
+    answers: list[int]  # the birds that they still decide
+    banks: list[Hmms]
+    repertoires: list[list[Element]]
+    head: np.ndarray
+    strangers: list[str]
+
+
+class Generation(NamedTuple):
+    """One set of last layers, and the birds that it decides."""
+
+    elements: ElementModel
+    look: Look
+    answers: set[int]
+
+
 class Model(msgspec.Struct, frozen=True, dict=True):
     id: str
     birds: list[Species]  # the classes of the element model, less the backgrounds
@@ -43,6 +71,8 @@ class Model(msgspec.Struct, frozen=True, dict=True):
     look: Look
     calibration: Calibration
     unlisted: list[str] = []  # birds that are never reported: they serve only as the cohort
+    earlier: list[Layers] = []  # the newest first
+    lessons: Lessons | None = None
 
     def __post_init__(self) -> None:
         if len(self.elements.repertoires) != len(self.birds) + BACKGROUNDS:
@@ -55,7 +85,48 @@ class Model(msgspec.Struct, frozen=True, dict=True):
     @property
     def version(self) -> int:
         """The oldest bundle format that can hold this model."""
-        return 2 if self.birdnet else 1
+        return 2 if self.birdnet or self.earlier or self.lessons else 1
+
+    @cached_property
+    def generations(self) -> list[Generation]:
+        """The newest first. They share the networks' trunks, and number their birds alike."""
+        older = [
+            Generation(
+                replace(self.elements, banks=one.banks, repertoires=one.repertoires),
+                replace(self.look, head=one.head, strangers=one.strangers),
+                {*one.answers},
+            )
+            for one in self.earlier
+            if isinstance(self.look, NetworkLook)
+        ]
+        own = {*range(len(self.birds))}.difference(*(one.answers for one in older))
+        return [Generation(self.elements, self.look, own), *older]
+
+    @property
+    def embedding_size(self) -> int:
+        """0 unless the second look is a network."""
+        return (
+            len(self.look.head) - 1 if isinstance(self.look, NetworkLook) else EMBEDDING * bool(self.birdnet)
+        )
+
+    @cached_property
+    def network_mark(self) -> int:
+        """Tells one network's embeddings from another's. It is exact in half precision."""
+        return zlib.crc32(self.look.trunk.serialised) % 2047 + 1 if isinstance(self.look, NetworkLook) else 0
+
+    @cached_property
+    def _lesson_rows(self) -> list[int]:
+        """Those of species that are never reported are one past the end."""
+        return (
+            [self.index.get(name, len(self.index)) for name in self.lessons.species] if self.lessons else []
+        )
+
+    def shifts(self, embedding: Floats) -> Floats:
+        """[species]: what the lessons add to the log odds of a sound with this embedding."""
+        shifts = np.zeros(len(self.index) + 1, np.float32)
+        if self.lessons:
+            shifts[self._lesson_rows] = self.lessons.shifts(embedding)
+        return shifts[:-1]
 
     @property
     def languages(self) -> list[str]:
@@ -136,6 +207,11 @@ class Model(msgspec.Struct, frozen=True, dict=True):
             raise refusal(unknown, self._checklist(language), is_birdnet=bool(self.birdnet))
         return [found[name][0] for name in names]
 
+    def called(self, name: str) -> Species | None:
+        """The one species with this name, if there is one."""
+        rows = self.look_up([name])[name]
+        return self.species[rows[0]] if len(rows) == 1 else None
+
     def row_of(self, name: str, language: str | None = None) -> int:
         return self.rows_of([name], language)[0]
 
@@ -154,9 +230,35 @@ class Model(msgspec.Struct, frozen=True, dict=True):
         shares = np.zeros(look.birds + look.animals, np.float32)
         local = shares_in_week(look.ranges.shares(location), week)[: look.birds] if location else WORLD_SHARE
         shares[: look.birds] = local
+        taught = [self.index[name] for name in look.taught]
+        shares[taught] = shares[taught].clip(min=WORLD_SHARE)
         return shares
 
 
 def load_model(path: Path | None = None) -> Model:
     """The bundled model unless a path is given. Raises UsageError if it is missing, damaged or too new."""
     return read_part(path or BUNDLED, "model", Model)
+
+
+class _Learnt(msgspec.Struct):
+    """What learning from verdicts changes in a Model."""
+
+    id: str
+    lessons: Lessons | None
+
+
+def with_learnt(model: Model, folder: Path) -> Model:
+    """The model with what it has learnt from the folder's verdicts, or else itself. They share their networks."""
+    if not stamp(folder):
+        return model
+    try:
+        learnt = read_part(folder / LEARNT_NAME, "model", _Learnt)
+    except UsageError as error:
+        log.error("%s. What was learnt from verdicts is not in use: learn again", error)
+        return model
+    if learnt.id == model.id or not learnt.lessons:
+        return model
+    if learnt.lessons.origin != (model.lessons.origin if model.lessons else model.id):
+        log.warning("%s was learnt on another model, and is not in use: learn again", folder / LEARNT_NAME)
+        return model
+    return replace(model, id=learnt.id, lessons=learnt.lessons)

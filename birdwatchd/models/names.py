@@ -40,6 +40,7 @@ class _Table(NamedTuple):
     english: dict[str, Bird]
     short: dict[str, list[Bird]]
     genera: dict[str, list[str]]  # those that each genus has traded species with
+    all_genera: set[str]
 
 
 def keys(names: Iterable[str]) -> list[str]:
@@ -77,7 +78,8 @@ def _table() -> _Table:
     by_short = defaultdict(list)
     for key, bird in keyed(short):
         by_short[key].append(bird)
-    return _Table(dict(keyed(scientific)), dict(keyed(english)), dict(by_short), dict(genera))
+    all_genera = {name.split()[0].lower() for name, _ in scientific} | {*genera}
+    return _Table(dict(keyed(scientific)), dict(keyed(english)), dict(by_short), dict(genera), all_genera)
 
 
 def _epithets(epithet: str) -> list[str]:
@@ -189,6 +191,11 @@ def usual_bird(name: str) -> Bird | None:
 def usual_birds() -> list[Bird]:
     """All of the table's."""
     return list({bird.scientific[0]: bird for bird in _table().scientific.values()}.values())
+
+
+def is_bird_genus(genus: str) -> bool:
+    """As far as the table knows."""
+    return genus.lower() in _table().all_genera
 
 
 def birds_called(name: str) -> list[Bird]:

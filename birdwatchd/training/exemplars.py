@@ -1,10 +1,8 @@
-"""What a bundle keeps of its training data, so that species can be added without that audio."""
+"""Draws the exemplars that a bundle keeps."""
 
 import math
-from collections.abc import Sequence
 from itertools import islice
 
-import msgspec
 import numpy as np
 
 from birdwatchd.models.elements.scoring import ElementModel
@@ -15,26 +13,9 @@ from birdwatchd.training.elements.aligned import Aligned
 from birdwatchd.training.elements.element_network import BOUT, BOUTS, draw_bouts
 from birdwatchd.training.looks.look_network import columns_of
 from birdwatchd.training.looks.windows import scenes
+from birdwatchd.training.memory import Exemplars
 
 WINDOWS_PER_CLASS, BOUTS_PER_CLASS = 440, 24  # on average
-
-
-class Exemplars(msgspec.Struct, frozen=True):
-    """Examples as the networks' last hidden layers see them. Each has the column of the look's head it is of."""
-
-    embeddings: np.ndarray  # [windows, embedding]
-    window_columns: np.ndarray
-    bottlenecks: np.ndarray  # [bouts, BOUT, states, bottleneck]
-    bout_elements: np.ndarray  # [bouts, BOUT]
-    bout_columns: np.ndarray
-
-    def where(self, windows: np.ndarray | slice, bouts: np.ndarray | slice) -> "Exemplars":
-        arrays = msgspec.structs.astuple(self)
-        return Exemplars(*(array[windows] for array in arrays[:2]), *(array[bouts] for array in arrays[2:]))
-
-    @staticmethod
-    def join(parts: Sequence["Exemplars"]) -> "Exemplars":
-        return Exemplars(*map(np.concatenate, zip(*map(msgspec.structs.astuple, parts), strict=True)))
 
 
 def _bottlenecks(model: ElementModel, data: Aligned, chosen: Ints) -> np.ndarray:

@@ -1,28 +1,26 @@
 """Trains a model from nothing."""
 
 import logging
-from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
-from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from birdwatchd.errors import UsageError
-from birdwatchd.models.bundle import fingerprint, write_bundle
 from birdwatchd.models.graph import Graph
 from birdwatchd.models.looks.small import GmmUbmLook, NetworkLook
 from birdwatchd.models.model import Calibration, Look, Model
-from birdwatchd.place import Location
 from birdwatchd.tracks.tracker import TrackerSettings
 from birdwatchd.training.calibration import calibrate, score_recordings
 from birdwatchd.training.data.dataset import Dataset
+from birdwatchd.training.data.met import with_met
 from birdwatchd.training.elements.aligned import Aligned
 from birdwatchd.training.elements.tracks import TrackSettings, train_tracks
-from birdwatchd.training.exemplars import Exemplars, draw_exemplars
+from birdwatchd.training.exemplars import draw_exemplars
 from birdwatchd.training.looks import gmm_ubm, look_network
 from birdwatchd.training.networks import Params
-from birdwatchd.training.report import Provenance, credits_of, format_card, species_reports
+from birdwatchd.training.report import Provenance, credits_of, species_reports
+from birdwatchd.training.trained import Trained
 
 log = logging.getLogger(__name__)
 
@@ -30,34 +28,7 @@ HELD_OUT_ONE_IN = 4
 # Steps for each recording, in the first round and in the second.
 LOOK_STEPS, TRACK_STEPS = (1.5, 1.8), (1.8, 4.5)
 MIN_STEPS = 40
-
-
-@dataclass(frozen=True)
-class Trained:
-    model: Model
-    provenance: Provenance
-    exemplars: Exemplars | None  # None if the model cannot be extended
-
-    def at(self, location: Location) -> "Trained":
-        """With the birds that do not occur there left to serve as the cohort."""
-        model = self.model
-        absent = [
-            one for one, share in zip(model.species, model.shares(location, None), strict=True) if not share
-        ]
-        if len(absent) == len(model.species):
-            raise UsageError("none of the model's species occurs at that --location")
-        if absent:
-            log.info(
-                "Not found at that location, so never reported: %s",
-                ", ".join(one.common_name for one in absent),
-            )
-        unlisted = [*model.unlisted, *(one.scientific_name for one in absent)]
-        return Trained(msgspec.structs.replace(model, unlisted=unlisted), self.provenance, self.exemplars)
-
-    def save(self, path: Path) -> None:
-        model = msgspec.structs.replace(self.model, id=fingerprint(self.model))
-        parts = {"model": model, "provenance": self.provenance, "memory": self.exemplars}
-        write_bundle(path, parts, format_card(model, self.provenance), model.version)
+SURE_FAILURE = 8  # held-out recordings, none of them found. With fewer, that befalls good species by chance.
 
 
 def _train_round(
@@ -121,5 +92,13 @@ def train(
         exemplars = draw_exemplars(dataset, aligned, model.elements, model.look, np.random.default_rng(seed))[
             0
         ]
-    provenance = Provenance(species_reports(dataset, metrics), credits_of(recordings, {}), dataset.strangers)
+    reports = {
+        name: msgspec.structs.replace(one, failed=one.recall == 0 and one.held_out >= SURE_FAILURE)
+        for name, one in species_reports(dataset, metrics).items()
+    }
+    model = msgspec.structs.replace(model, unlisted=[name for name, one in reports.items() if one.failed])
+    learnt = [
+        one if one.species in model.index else msgspec.structs.replace(one, species="") for one in recordings
+    ]
+    provenance = Provenance(reports, credits_of(recordings, {}), dataset.strangers, with_met({}, learnt))
     return Trained(model, provenance, exemplars)

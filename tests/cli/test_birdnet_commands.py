@@ -96,7 +96,6 @@ def test_the_other_commands_take_the_bundle(run, wav, tmp_path):
     assert "no elements of Tawny Owl" in run("repertoire", "Tawny Owl", status=2).err
     assert "a.wav" in run("benchmark", tmp_path / "a.wav", "--seconds", "5").out
     assert "Common Cuckoo (Cuculus canorus)" in run("demo", tmp_path / "a.wav", "--speed", "20").out
-    assert "--elements" in run("train", tmp_path, "--extend", "-o", tmp_path / "new.model", status=2).err
 
 
 def test_the_bundled_model_does_not_take_a_song_thrush_in_the_jura_for_an_oriole(wav, capsys):

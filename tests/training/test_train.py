@@ -1,15 +1,17 @@
 """`birdwatchd train`, as users call it."""
 
 import csv
+import shutil
 import zipfile
 
 import numpy as np
 import pytest
 import soundfile
+from msgspec.structs import replace
 
 from birdwatchd.cli.main import main
 from birdwatchd.detection.engine import Engine
-from birdwatchd.models.model import load_model
+from birdwatchd.models.model import BUNDLED, load_model
 from birdwatchd.tracks import RATE
 
 # Each note's pitch at its start, middle and end.
@@ -20,6 +22,7 @@ SONGS = {
     "Avis aliena": [(5000, 5000, 9000), (1800, 2600, 2600)],
     "Avis ignota": [(4000, 2000, 2000)],
 }
+GATE = [(8500, 5600, 5200)]  # much like Avis descendens
 
 
 def sing(notes, seed, seconds=6):
@@ -105,16 +108,15 @@ def test_one_species_gets_the_bundled_cohort_and_the_same_bytes_each_time(tmp_pa
 
 
 def test_a_local_sound_can_be_ignored(from_nothing, tmp_path):
-    gate = [(8500, 5600, 5200)]  # much like Avis descendens
     (tmp_path / "gate").mkdir()
     for seed in range(3):
-        soundfile.write(tmp_path / f"gate/{seed}.wav", sing(gate, seed), RATE)
+        soundfile.write(tmp_path / f"gate/{seed}.wav", sing(GATE, seed), RATE)
     assert (
         train(tmp_path, "--extend", "--model", from_nothing / "out.model", "--background", tmp_path / "gate")
         == 0
     )
-    assert named(load_model(from_nothing / "out.model"), sing(gate, 99)) == {"Avis descendens"}
-    assert named(load_model(tmp_path / "out.model"), sing(gate, 99)) == set()
+    assert named(load_model(from_nothing / "out.model"), sing(GATE, 99)) == {"Avis descendens"}
+    assert named(load_model(tmp_path / "out.model"), sing(GATE, 99)) == set()
 
 
 def test_a_species_without_tonal_notes_is_refused_and_nothing_is_written(tmp_path, capsys):
@@ -132,9 +134,84 @@ def test_a_background_without_tonal_sound_gets_a_message(tmp_path, capsys):
     assert "nothing to learn" in capsys.readouterr().err
 
 
-def test_a_location_leaves_the_birds_of_other_continents_unreported(tmp_path):
-    source = record(tmp_path / "new", ["Avis arcuata"], count=4)
-    assert train(tmp_path, source, "--extend", "--location", "-33.9,151.2") == 0
+@pytest.fixture(scope="module")
+def extended(tmp_path_factory):
+    """The bundled model, with one species more."""
+    folder = tmp_path_factory.mktemp("extended")
+    assert train(folder, record(folder / "new", ["Avis arcuata"], count=4), "--extend") == 0
+    return folder
+
+
+def rows(model, samples):
+    return [replace(one, model="", embedding=b"") for one in Engine(model, 48000).run([samples])]
+
+
+def test_the_birds_that_were_not_taught_keep_their_rows(extended, model, recording):
+    dawn = np.concatenate(
+        [recording(f"*_0{hour}{minute}00") for hour in "567" for minute in ("00", "15", "30")]
+    )
+    assert rows(load_model(extended / "out.model"), dawn) == rows(model, dawn) != []
+
+
+def test_a_second_species_joins_the_first_whose_rows_stay(extended, tmp_path):
+    shutil.copy(extended / "out.model", tmp_path)
+    assert train(tmp_path, record(tmp_path / "new", ["Avis aliena"], count=4), "--extend") == 0
+    first, second = (load_model(folder / "out.model") for folder in (extended, tmp_path))
+    assert named(second, sing(SONGS["Avis aliena"], 99)) == {"Avis aliena"}
+    song = sing(SONGS["Avis arcuata"], 99).repeat(48000 // RATE)
+    assert rows(second, song) == rows(first, song) != []
+
+
+@pytest.mark.parametrize("options", [[], ["--extend", "--model", BUNDLED]])
+def test_a_model_is_not_replaced_by_one_that_lacks_its_species(extended, tmp_path, capsys, options):
+    shutil.copy(extended / "out.model", tmp_path)
+    assert train(tmp_path, record(tmp_path / "new", ["Avis aliena"], count=2), *options) == 2
+    assert "would lose Avis arcuata" in capsys.readouterr().err
+    assert (tmp_path / "out.model").read_bytes() == (extended / "out.model").read_bytes()
+
+
+def test_recordings_that_the_base_knows_count_once_by_any_name(shared, model, song, tmp_path, capsys):
+    files = sorted((shared / "corpus/targets/Cecropis_daurica").iterdir())
+    (folder := tmp_path / "new/Cecropis rufula_European Red-rumped Swallow").mkdir(parents=True)
+    shutil.copy(files[0], folder / "renamed.opus")
+    soundfile.write(folder / f"{files[1].stem} - swallow.wav", song("Cecropis daurica", 1), 48000)
+    assert train(tmp_path, folder.parent, "--extend") == 0
+    assert capsys.readouterr().out.splitlines()[1].split()[:3] == ["Red-rumped", "Swallow", str(len(files))]
+    assert load_model(tmp_path / "out.model").species == model.species
+
+
+def test_a_species_that_fails_its_check_is_not_taught(tmp_path, capsys):
+    (folder := tmp_path / "new/Avis varia").mkdir(parents=True)
+    for seed, notes in enumerate([[(9000, 9200, 9000)], [(1600, 1900, 1500)]]):  # nothing in common
+        soundfile.write(folder / f"{seed}.wav", sing(notes, seed), RATE)
+    assert train(tmp_path, folder.parent, "--extend") == 1
+    assert capsys.readouterr().out.splitlines()[1].split()[2:8] == ["2", "2", "0%", "-", "-", "NOT"]
+    assert not (tmp_path / "out.model").exists()
+
+
+def test_a_voice_under_the_band_is_not_learnt_from_the_birds_behind_it(shared, tmp_path, capsys):
+    (folder := tmp_path / "new/Cuculus canorus_Cuckoo").mkdir(parents=True)
+    for path in (shared / "corpus/other-birds").glob("Cuculus_canorus*"):
+        shutil.copy(path, folder)
+    assert train(tmp_path, folder.parent, "--extend") == 2
+    assert "lies under the band" in capsys.readouterr().err
+
+
+def test_a_negative_folder_silences_that_species_there_and_no_other(from_nothing, tmp_path):
+    (folder := tmp_path / "new/-Avis descendens_Faller").mkdir(parents=True)
+    for seed, notes in enumerate([GATE, GATE, SONGS["Avis arcuata"]]):
+        soundfile.write(folder / f"{seed}.wav", sing(notes, seed), RATE)
+    assert train(tmp_path, folder.parent, "--extend", "--model", from_nothing / "out.model") == 0
+    model = load_model(tmp_path / "out.model")
+    heard = [
+        named(model, sing(notes, 99)) for notes in (GATE, SONGS["Avis descendens"], SONGS["Avis arcuata"])
+    ]
+    assert heard == [set(), {"Avis descendens"}, {"Avis arcuata"}]
+
+
+def test_a_location_leaves_the_birds_of_other_continents_unreported(extended, tmp_path):
+    shutil.copy(extended / "out.model", tmp_path)
+    assert train(tmp_path, extended / "new", "--extend", "--location", "-33.9,151.2") == 0
     listed = {one.common_name for one in load_model(tmp_path / "out.model").species}
     assert {"Avis arcuata", "Eurasian Blackbird", "House Sparrow"} <= listed
     assert not {"European Robin", "Baltimore Oriole"} & listed

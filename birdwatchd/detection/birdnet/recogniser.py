@@ -17,7 +17,8 @@ from birdwatchd.detection.intake import Intake, Piece
 from birdwatchd.detection.scores import t_norm
 from birdwatchd.detection.sounds import Sound
 from birdwatchd.models.birdnet.look import without_noise
-from birdwatchd.models.model import Model
+from birdwatchd.models.lessons import trace_of
+from birdwatchd.models.model import BIRDNET_MIN_CONFIDENCE, Model
 from birdwatchd.tracks.binding import Floats
 
 # The log odds that a species is there, from its cues, as `python benchmarks/field.py --fit` finds them on clips of
@@ -36,6 +37,7 @@ NEWS_STEP, NEWS_MS = 0.03, 180_000  # a look is news if it beats a species' best
 EARLIER_MS = 10_000
 LATELY_SURE = 0.75  # a bird whose best is still over this was surely heard within the last minute
 MIN_WINDOW_MS = 250
+CLAIMING, CLAIMING_LOGIT = BIRDNET_MIN_CONFIDENCE, 3  # of a species that was added
 
 
 class BestLook:
@@ -77,6 +79,9 @@ class BirdnetRecogniser:
     def listen_for(self, shares: Floats) -> None:
         self._rows = np.flatnonzero(shares)
         self._log_shares = np.log(shares[self._rows])
+        # Species that were added come last. They bear on BirdNET's own only where they claim the sound.
+        self._first_added = len(shares) - self._look.added
+        self._own = int(self._rows.searchsorted(self._first_added))
 
     def process(self, piece: Piece, wanted: Wanted) -> Iterator[Candidate]:
         schedule, sounds = self._schedule, self._triggers.process(piece)
@@ -117,7 +122,7 @@ class BirdnetRecogniser:
         news = bird = doubt = False
         for candidate in self._judge(window) if window else ():
             past, confidence = self._past[candidate.species], candidate.confidence
-            if confidence >= POSSIBLE:
+            if confidence >= (POSSIBLE if candidate.species < self._first_added else CLAIMING):
                 fresh = past.best < SURE and confidence > past.best + NEWS_STEP
                 past.best = max(past.best, confidence)
                 bird, news = bird or past.best >= SURE, news or fresh
@@ -130,26 +135,31 @@ class BirdnetRecogniser:
         embedding = window.embeddings.mean(0)
         (logits,) = self._look.logits([embedding], self._rows)
         cues = np.zeros((len(logits), len(CUES)), np.float32)
-        cues[:, LOGIT], cues[:, SHARE], cues[:, RIVAL] = logits, self._log_shares, logits.max() - logits
+        own, added = logits[: self._own], logits[self._own :]
+        best = max([own.max(initial=-np.inf), *added[added > CLAIMING_LOGIT]])
+        cues[:, LOGIT], cues[:, SHARE], cues[:, RIVAL] = logits, self._log_shares, (best - logits).clip(min=0)
         cues[:, CONSTANT] = 1
-        alone = cues @ CUE_WEIGHTS
+        shifts = self._model.shifts(embedding)[self._rows] if self._model.lessons else np.zeros_like(logits)
+        alone = cues @ CUE_WEIGHTS + shifts
         hopeful = np.flatnonzero(alone > LEAST_LOG_ODDS - MOST_BURST)
         hopeful = hopeful[np.argsort(-alone[hopeful], kind="stable")[:SHORTLIST]]
         columns = self._look.logits(window.embeddings, self._rows[hopeful]) - logits[hopeful]
         cues[hopeful, BURST] = np.minimum(np.log(np.exp(SHARPNESS * columns).mean(0)) / SHARPNESS, MOST_BURST)
-        alone = cues @ CUE_WEIGHTS
+        alone = cues @ CUE_WEIGHTS + shifts
         listed = hopeful[alone[hopeful] > LEAST_LOG_ODDS].tolist()
         for at in listed:
             row, confidence = int(self._rows[at]), confidence_of(alone[at])
             cues[at, EARLIER] = self._follow(row, window.end_ms, confidence)
-            if FUSED_FROM <= confidence_of(cues[at] @ CUE_WEIGHTS) < FUSED_UNTIL:
+            if FUSED_FROM <= confidence_of(cues[at] @ CUE_WEIGHTS + shifts[at]) < FUSED_UNTIL:
                 cues[at, ELEMENTS] = window.element_cue(row)
-        log_odds = cues @ CUE_WEIGHTS
+        log_odds = cues @ CUE_WEIGHTS + shifts
         if self._ranking:
             self._ranking.add(self._rows, log_odds)
         timing = alone[hopeful, None] + columns.T
         self._history.add_look(Look(window.start_ms, window.end_ms, self._rows[hopeful].tolist(), timing))
         scores = t_norm(logits) if listed and len(logits) > 2 else np.zeros(len(logits))
+        if listed and len(added) and len(own) > 2:
+            scores[: self._own] = t_norm(own)
         for at in listed:
             row = int(self._rows[at])
             yield Candidate(
@@ -159,7 +169,7 @@ class BirdnetRecogniser:
                 score=float(scores[at]),
                 cues=cues[at],
                 extent=partial(window.extent, row, self._pitches),
-                embedding=embedding,
+                embedding=trace_of(embedding, log_odds[at] - shifts[at], self._model.network_mark),
                 birdnet_confidence=confidence_of(logits[at]),
             )
 

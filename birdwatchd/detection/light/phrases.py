@@ -39,6 +39,7 @@ class Phrase(NamedTuple):
     elements: Ints  # [segments, classes]: the one of each class that fits best
     look: Floats | None  # [classes]; None unless the tracks made the phrase a candidate
     embedding: Floats = NO_EMBEDDING
+    earlier: tuple["Phrase", ...] = ()  # as the model's earlier generations score the same segments
 
 
 def evidence(classes: Floats, records: NDArray[Any]) -> tuple[Floats, Floats]:
@@ -54,12 +55,14 @@ class PhraseScorer:
     """
 
     def __init__(self, model: Model, *, exact: bool = False) -> None:
-        self._model, self._elements, self._exact = model, model.elements, exact
+        self._elements, self._exact = model.elements, exact
+        self._generations = model.generations
+        self._last_looks_ms = [-REST_MS] * len(self._generations)
         if exact:
             settings = msgspec.structs.replace(model.elements.settings, step=1)
             self._elements = msgspec.structs.replace(model.elements, settings=settings)
         self._ring = Ring((PIECE_S + 1) * RATE + WINDOW_SAMPLES)
-        self._last_end_ms, self._last_look_ms = -MIN_PHRASE_MS, -REST_MS
+        self._last_end_ms = -MIN_PHRASE_MS
         self._segments = NO_SEGMENTS  # some that have been scored, as neighbours, then those that wait
         self._scored = 0
         self._waiting = 0
@@ -110,39 +113,41 @@ class PhraseScorer:
             kept.append(first + np.sort(slightness[first : first + count].argsort(kind="stable")[:most]))
             first += count
         chosen = np.concatenate(kept)
-        records, elements = (
-            segments.records[chosen],
-            self._elements.score(*self._elements.frames(segments, chosen)),
-        )
-        tracks, weights = evidence(self._elements.best_of_each_class(elements), records)
-        sounds, best = sounds_of(segments, chosen), self._elements.best_elements(elements)
+        frames, sounds = self._elements.frames(segments, chosen), sounds_of(segments, chosen)
+        embeddings: dict[int, Floats] = {}  # by time: the generations share them
+        generations = []
+        for number, (model, _, _) in enumerate(self._generations):
+            elements = model.score(*frames)
+            tracks, weights = evidence(model.best_of_each_class(elements), segments.records[chosen])
+            best, phrases, first = model.best_elements(elements), [], 0
+            for (end_ms, _), part in zip(cuts, kept, strict=True):
+                own = slice(first, first := first + len(part))
+                looked = self._is_candidate(number, end_ms, weights[own], tracks[own])
+                look = self._look(number, end_ms, embeddings) if looked else (None, NO_EMBEDDING)
+                phrases.append(Phrase(end_ms, sounds[own], weights[own], tracks[own], best[own], *look))
+            generations.append(phrases)
+        if len(generations) == 1:
+            return phrases
+        return [newest._replace(earlier=tuple(rest)) for newest, *rest in zip(*generations, strict=True)]
 
-        phrases, first = [], 0
-        for (end_ms, _), part in zip(cuts, kept, strict=True):
-            own = slice(first, first := first + len(part))
-            looked = self._is_candidate(end_ms, weights[own], tracks[own])
-            look = self._look(end_ms) if looked else (None, NO_EMBEDDING)
-            phrases.append(Phrase(end_ms, sounds[own], weights[own], tracks[own], best[own], *look))
-        return phrases
-
-    def _is_candidate(self, end_ms: int, weights: Floats, tracks: Floats) -> bool:
-        if self._exact or self._model.look is None:
+    def _is_candidate(self, generation: int, end_ms: int, weights: Floats, tracks: Floats) -> bool:
+        if self._exact or self._generations[generation].look is None:
             return True
         weight = float(weights.sum())
         *birds, _, sounds = (weights @ tracks / weight).tolist()
         clear = weight > CLEAR_WEIGHT and max(birds) > CLEAR_POSTERIOR
-        rested = end_ms - self._last_look_ms >= REST_MS
+        rested = end_ms - self._last_looks_ms[generation] >= REST_MS
         return weight > MIN_WEIGHT and max(birds) - sounds > MIN_MARGIN and (clear or rested)
 
-    def _look(self, end_ms: int) -> tuple[Floats, Floats]:
+    def _look(self, generation: int, end_ms: int, embeddings: dict[int, Floats]) -> tuple[Floats, Floats]:
         """Its scores, and its embedding."""
-        look = self._model.look
+        look = self._generations[generation].look
         if look is None:
             return np.zeros(len(self._elements.repertoires), np.float32), NO_EMBEDDING
-        self._last_look_ms, end = end_ms, end_ms * RATE // 1000
+        self._last_looks_ms[generation], end = end_ms, end_ms * RATE // 1000
         assert not isinstance(look, BirdnetLook)
-        samples = self._ring.read(end - WINDOW_SAMPLES, end)
-        if isinstance(look, NetworkLook):
-            embedding = look.embed(samples)
-            return look.classify(embedding), embedding
-        return look.scores(samples), NO_EMBEDDING
+        if not isinstance(look, NetworkLook):
+            return look.scores(self._ring.read(end - WINDOW_SAMPLES, end)), NO_EMBEDDING
+        if end_ms not in embeddings:
+            embeddings[end_ms] = look.embed(self._ring.read(end - WINDOW_SAMPLES, end))
+        return look.classify(embeddings[end_ms]), embeddings[end_ms]

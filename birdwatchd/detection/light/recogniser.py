@@ -18,9 +18,10 @@ from birdwatchd.detection.candidates import (
 from birdwatchd.detection.intake import Piece
 from birdwatchd.detection.light.history import History
 from birdwatchd.detection.light.phrases import Phrase, PhraseScorer
-from birdwatchd.detection.light.singers import Singer, Singers, fuse
+from birdwatchd.detection.light.singers import EVIDENCE_MS, Singer, Singers, fuse
 from birdwatchd.detection.scores import log_softmax
 from birdwatchd.detection.sounds import join_sounds
+from birdwatchd.models.lessons import trace_of
 from birdwatchd.models.model import Model
 from birdwatchd.tracks.binding import Floats
 
@@ -38,6 +39,7 @@ class MeanPosterior:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._total, self._weight = np.zeros(len(model.elements.repertoires)), 0.0
+        self._shifts = np.zeros(len(model.species))
 
     def add(self, phrase: Phrase) -> None:
         if phrase.look is not None:
@@ -45,45 +47,92 @@ class MeanPosterior:
             posterior = np.exp(log_softmax(weights @ fuse(phrase, self._model.calibration) / weights.sum()))
             self._total += weights.sum() * np.log(posterior + PHRASE_FLOOR)
             self._weight += weights.sum()
+            if self._model.lessons:
+                self._shifts += weights.sum() * self._model.shifts(phrase.embedding)
 
     def scores(self) -> Floats | None:
         if not self._weight:
             return None
         scores, backgrounds = np.split(SHARPNESS * self._total / self._weight, [len(self._model.birds)])
         others = np.exp(scores) @ (1 - np.eye(len(scores))) + np.exp(backgrounds).sum() * BACKGROUND_PRIOR
-        return (scores - np.log(others))[list(self._model.element_classes.values())]
+        return (scores - np.log(others))[
+            list(self._model.element_classes.values())
+        ] + self._shifts / self._weight
+
+
+class _Claims:
+    """The segments in which a bird of a newer generation has been found. An older one's do not get them too."""
+
+    def __init__(self) -> None:
+        self._claimed: dict[int, tuple[int, np.ndarray]] = {}  # by the phrase's end: a generation, and a mask
+
+    def add(self, singer: Singer, generation: int) -> None:
+        parts = np.split(singer.own, np.cumsum([len(one.weights) for one in singer.phrases]))
+        oldest_ms = singer.phrases[-1].end_ms - EVIDENCE_MS
+        self._claimed = {end_ms: claim for end_ms, claim in self._claimed.items() if end_ms > oldest_ms}
+        for phrase, own in zip(singer.phrases, parts, strict=False):
+            first, mask = self._claimed.get(phrase.end_ms, (generation, own))
+            self._claimed[phrase.end_ms] = min(first, generation), mask | own
+
+    def cover(self, singer: Singer, generation: int) -> bool:
+        """Whether most of this singer's sound is taken."""
+        taken = []
+        for phrase in singer.phrases:
+            by, mask = self._claimed.get(phrase.end_ms, (generation, False))
+            taken.append(phrase.weights * mask * (by < generation))
+        weights = np.concatenate([phrase.weights for phrase in singer.phrases])
+        return bool(2 * np.concatenate(taken) @ singer.own > weights @ singer.own)
 
 
 class LightRecogniser:
     def __init__(self, model: Model, ranking: MeanPosterior | None = None, exact: bool = False) -> None:
         self._model, self._ranking = model, ranking
-        self._scorer, self._singers = PhraseScorer(model, exact=exact), Singers(model.calibration)
-        self._rows = {bird: row for row, bird in model.element_classes.items()}
-        self._history = History()
+        self._scorer, self._claims = PhraseScorer(model, exact=exact), _Claims()
+        self._singers = [Singers(model.calibration) for _ in model.generations]
+        self._histories = [History() for _ in model.generations]
+        self._rows = [
+            {bird: row for row, bird in model.element_classes.items() if bird in generation.answers}
+            for generation in model.generations
+        ]
         self.known_ms = 0
 
     def listen_for(self, shares: Floats) -> None:
         """Every class stays in the cohort, and none is weighed."""
 
     def process(self, piece: Piece, wanted: Wanted) -> Iterator[Candidate]:
-        self._history.forget(self.known_ms)
+        for history in self._histories:
+            history.forget(self.known_ms)
         yield from self.judge(self._scorer.process(piece), wanted)
         self.known_ms = max(self.known_ms, self._scorer.known_ms)
 
     def judge(self, phrases: Iterable[Phrase], wanted: Wanted) -> Iterator[Candidate]:
-        calibration, rows = self._model.calibration, self._rows
         for phrase in phrases:
-            self._history.phrases.append(phrase)
             self.known_ms = phrase.end_ms
             if self._ranking:
                 self._ranking.add(phrase)
-            for one in self._singers.add(phrase, lambda bird: bird in rows and wanted(rows[bird])):
-                confidence = confidence_of(
-                    float(one.cues @ calibration.cue_weights) + calibration.offsets[one.bird]
-                )
-                extent = partial(self._extent, one)
+            for generation, scored in enumerate((phrase, *phrase.earlier)):
+                self._histories[generation].phrases.append(scored)
+                yield from self._candidates(generation, scored, wanted)
+
+    def _candidates(self, generation: int, phrase: Phrase, wanted: Wanted) -> Iterator[Candidate]:
+        model, rows = self._model, self._rows[generation]
+        claims = generation < len(self._rows) - 1  # whether or not its birds are wanted
+        for one in self._singers[generation].add(
+            phrase, lambda bird: bird in rows and (claims or wanted(rows[bird]))
+        ):
+            if generation and self._claims.cover(one, generation):
+                continue
+            row = rows[one.bird]
+            untaught = float(one.cues @ model.calibration.cue_weights) + model.calibration.offsets[one.bird]
+            confidence = confidence_of(
+                untaught + (float(model.shifts(phrase.embedding)[row]) if model.lessons else 0)
+            )
+            if claims and confidence >= model.species[row].min_confidence:
+                self._claims.add(one, generation)
+            if wanted(row):
+                trace = trace_of(phrase.embedding, untaught, model.network_mark)
                 yield Candidate(
-                    rows[one.bird], phrase.end_ms, confidence, one.score, one.cues, extent, phrase.embedding
+                    row, phrase.end_ms, confidence, one.score, one.cues, partial(self._extent, one), trace
                 )
 
     def _extent(self, singer: Singer, _sure: bool) -> Extent:
@@ -95,4 +144,6 @@ class LightRecogniser:
         return extent_of(sounds[own], elements[own].tolist())
 
     def evidence(self, species: int, now_ms: int, anchor: Extent) -> Evidence:
-        return self._history.evidence(self._model.element_classes[species], now_ms)
+        bird = self._model.element_classes[species]
+        (history,) = (one for one, rows in zip(self._histories, self._rows, strict=True) if bird in rows)
+        return history.evidence(bird, now_ms)

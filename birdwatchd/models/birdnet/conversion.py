@@ -111,7 +111,7 @@ def convert(files: BirdnetFiles, base: Model) -> Model:
         head_scale=scale[order],
         head_bias=bias[order],
     )
-    model = replace(base, look=look)
+    model = replace(base, look=look, earlier=[], lessons=None)
     return replace(model, id=fingerprint(model))
 
 

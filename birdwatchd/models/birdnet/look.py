@@ -77,6 +77,8 @@ class BirdnetLook(msgspec.Struct, frozen=True, dict=True, tag="birdnet"):
     head: list[Attachment]  # [classes, EMBEDDING] of int16, in runs of HEAD_ROWS
     head_scale: np.ndarray  # [classes]
     head_bias: np.ndarray
+    taught: list[str] = []  # by `train --extend`: these are listened for everywhere
+    added: int = 0  # the last of the animals, which are the taught species that BirdNET lacked
 
     @cached_property
     def _sessions(self) -> list[Any]:
@@ -110,6 +112,10 @@ class BirdnetLook(msgspec.Struct, frozen=True, dict=True, tag="birdnet"):
             rows = missing[missing // HEAD_ROWS == run]
             self._weights[rows] = self.head[run].array()[rows % HEAD_ROWS]
         self._filled[missing] = True
+
+    def row(self, number: int) -> Floats:
+        """[EMBEDDING]: the weights of one class."""
+        return self.head[number // HEAD_ROWS].array()[number % HEAD_ROWS] * self.head_scale[number]
 
     def draw(self, samples: Floats) -> Floats:
         """Finite samples at RATE, repeated if there are fewer than WINDOW_SAMPLES -> [2, bands, FRAMES]."""

@@ -1,26 +1,30 @@
 """The recordings of one training run, as labelled takes."""
 
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from msgspec.structs import replace
 
 from birdwatchd.corpus.manifest import Recording
 from birdwatchd.errors import UsageError
 from birdwatchd.models.species import Species
 from birdwatchd.tracks.binding import Ints
 from birdwatchd.tracks.tracker import TrackerSettings
-from birdwatchd.training.data.naming import Names
+from birdwatchd.training.data.band import is_too_low
+from birdwatchd.training.data.folds import deal
 from birdwatchd.training.data.takes import Take, load_takes
 
 MAX_SPECIES = 500
 FEW_RECORDINGS = 30  # a species with no more gets more takes of each
 TAKES, TAKES_OF_FEW, TAKES_OF_SYNTHETIC = 3, 5, 2
 MIN_SEGMENTS = 10  # of a species, in all its recordings
+USE_BIRDNET = (
+    "A light model cannot learn hoots, croaks or drumming: leave the species out, or teach the BirdNET bundle "
+    "with --extend --model birdnet.model"
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class Dataset:
     takes: list[Take]
     labels: Ints
     wanted: frozenset[int] = frozenset()  # the birds that were asked for, rather than met in a background
-    unreadable: int = 0  # recordings that were left out
+    unreadable: set[Path] = field(default_factory=set)  # and so left out
 
     def where(self, keep: Sequence[bool] | np.ndarray) -> "Dataset":
         chosen = np.flatnonzero(keep)
@@ -48,7 +52,7 @@ class Dataset:
     @property
     def counts(self) -> list[int]:
         """Recordings of each bird."""
-        counted = Counter(self.recordings.values())
+        counted = Counter(label for _, label in {(one.path, label) for one, label in self.recordings.items()})
         return [counted[label] for label in range(len(self.birds))]
 
     @property
@@ -63,44 +67,40 @@ class Dataset:
         One recordist's recordings of a species stay together, and so do those of a stranger, as a bird that
         has been heard before is far easier than a new one.
         """
-        groups: dict[int, dict[str, list[Recording]]] = defaultdict(lambda: defaultdict(list))
+        classes = defaultdict(list)
         for take, label in zip(self.takes, self.labels.tolist(), strict=True):
             if take.number == 0 and (len(take.foreground) or label >= len(self.birds)):
-                one = take.recording
-                key = one.species if label == len(self.birds) else one.recordist if one.species else ""
-                groups[label][key or one.path.name].append(one)
-        sets: list[set[Recording]] = [set() for _ in range(parts)]
-        for label, by_key in groups.items():
-            bundles = [by_key[key] for key in sorted(by_key, key=lambda key: zlib.crc32(key.encode()))]
-            if len(bundles) == 1:
-                bundles = [[one] for one in bundles[0]] if label < len(self.birds) else []
-            sizes = [0] * parts
-            for bundle in sorted(bundles if len(bundles) > 1 else [], key=len, reverse=True):
-                smallest = sizes.index(min(sizes))
-                sets[smallest].update(bundle)
-                sizes[smallest] += len(bundle)
-        return sets
+                classes[label].append(take.recording)
+
+        def key(label: int, one: Recording) -> str:
+            return one.species if label == len(self.birds) else one.recordist if one.species else ""
+
+        dealt = [
+            deal(own, parts, partial(key, label), may_part=label < len(self.birds))
+            for label, own in classes.items()
+        ]
+        return [{one for sets in dealt for one in sets[part]} for part in range(parts)]
 
 
 def load_dataset(
     targets: Sequence[Recording],
     backgrounds: Sequence[Recording],
-    names: Names,
+    birds: Sequence[Species],
+    known: int,
     tracker: TrackerSettings,
     cache: Path,
     jobs: int,
 ) -> Dataset:
-    """Adds the targets' birds to `names`. A background recording of one of its birds counts as that bird's."""
-    known = len(names.birds)
-    added = {one: names.add(one) for one in sorted(targets, key=lambda one: one.species)}
-    labels, birds = {one: added[one] for one in targets}, names.birds
+    """The recordings go by the names of `birds`, of which the model has the first `known` already.
+
+    A background recording of one of the birds counts as that bird's.
+    """
     if len(birds) > MAX_SPECIES:
         raise UsageError(f"a model holds {MAX_SPECIES} species at most, and this would have {len(birds)}")
-    for one in backgrounds:
-        if (label := names.find(one)) is None:
-            labels[one] = len(birds) + (not one.species)
-        else:
-            labels[replace(one, species=birds[label].scientific_name)] = label
+    index = {bird.scientific_name: label for label, bird in enumerate(birds)}
+    labels = {one: index.get(one.species, len(birds) + (not one.species)) for one in [*targets, *backgrounds]}
+    wanted = frozenset(labels[one] for one in targets)
+    new = [label for label in sorted(wanted) if label >= known]
     counts = Counter(labels.values())
 
     def takes_of(one: Recording) -> int:
@@ -110,14 +110,20 @@ def load_dataset(
             return TAKES_OF_FEW if one.species else TAKES
         return TAKES if one.species else 1
 
-    takes, errors = load_takes([(one, takes_of(one)) for one in labels], tracker, cache, jobs)
+    takes, unreadable = load_takes([(one, takes_of(one)) for one in labels], tracker, cache, jobs)
     take_labels = np.array([labels[take.recording] for take in takes], np.int64)
-    dataset = Dataset(birds, takes, take_labels, frozenset(added.values()), len(errors))
+    dataset = Dataset(list(birds), takes, take_labels, wanted, unreadable)
     segments = np.bincount(dataset.labels, [len(t.foreground) * (t.number == 0) for t in takes], len(birds))
-    if mute := [birds[n].scientific_name for n in range(known, len(birds)) if segments[n] < MIN_SEGMENTS]:
-        raise UsageError(
-            f"hardly a tonal note was found between {tracker.low_hz:.0f} and {tracker.high_hz:.0f} Hz in the "
-            f"recordings of {', '.join(mute)}. Add clearer ones, or leave the species out: this method cannot "
-            "learn hoots, croaks or drumming."
-        )
+    band = f"{tracker.low_hz:.0f} and {tracker.high_hz:.0f} Hz"
+    for label in new:
+        name, own = birds[label].scientific_name, [one for one in targets if labels[one] == label]
+        if segments[label] < MIN_SEGMENTS:
+            raise UsageError(
+                f"hardly a tonal note was found between {band} in the recordings of {name}. {USE_BIRDNET}"
+            )
+        if is_too_low(own, tracker.low_hz):
+            raise UsageError(
+                f"the voice of {name} lies under the band between {band}, so the birds behind it would be "
+                f"learnt in its place. {USE_BIRDNET}"
+            )
     return dataset

@@ -1,72 +1,112 @@
 """Decides which bird each recording is of. One bird under two names would be trained against itself."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from difflib import SequenceMatcher
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from birdwatchd.corpus.manifest import Recording
+from birdwatchd.corpus.manifest import ANY_SPECIES, Known, Recording
 from birdwatchd.errors import UsageError
+from birdwatchd.models.names import Checklist, birds_called, is_bird_genus, is_name_of, usual_bird
 from birdwatchd.models.species import Species, slug
 
 log = logging.getLogger(__name__)
-
-MISSPELLING = 0.9  # of the letters in common
 
 
 class Names:
     """The birds of a model: those it knows, then those that recordings add.
 
     `strangers` gives the common name of each bird that it has learnt to reject, by scientific name.
+    `translated` knows its species in other languages.
     """
 
-    def __init__(self, known: Sequence[Species], strangers: Mapping[str, str]) -> None:
-        self.birds = list(known)
-        self._known = list(known)
-        self._strangers = {
-            slug(name): Species(*names) for names in strangers.items() for name in reversed(names)
-        }
-        self._labels = {slug(bird.common_name): label for label, bird in enumerate(known)}
-        self._labels |= {slug(bird.scientific_name): label for label, bird in enumerate(known)}
+    def __init__(
+        self, known: Sequence[Species], strangers: Mapping[str, str], translated: Known = lambda _: None
+    ) -> None:
+        self.birds, self.known = list(known), len(known)
+        self._known, self._translated = Checklist(known), translated
+        self._strangers = Checklist([Species(*names) for names in strangers.items()])
+        self._added = Checklist([])
+        self._found: dict[tuple[str, str], Species | None] = {}
 
-    def find(self, one: Recording) -> int | None:
-        """By its name, that without a subspecies, or its common name, which outlives a change of genus."""
-        keys = (slug(name) for name in _names_of(one))
-        return next((self._labels[key] for key in keys if key in self._labels), None)
+    def _called(self, name: str) -> Species | None:
+        for some in (self._known, self._added):
+            if len(rows := some.rows(name)) == 1:
+                return some.species[rows[0]]
+        return None
 
-    def add(self, one: Recording) -> int:
-        if (label := self.find(one)) is not None:
-            return label
-        key = slug(one.species)
-        has_common_name = slug(one.common_name) not in ("", key)
-        rejected = next(filter(None, (self._strangers.get(slug(name)) for name in _names_of(one))), None)
-        near = [bird for bird in self._known if _may_be(key, bird)]
-        if near and not (has_common_name or rejected):
+    def find(self, one: Recording) -> Species | None:
+        """By its scientific name, or else by its common name, which outlives a change of genus."""
+        name, common = key = one.species or one.label, one.common_name  # a background's folder gives a label
+        if key not in self._found:
+            first, second = self._called(name), self._called(common) if common else None
+            if not first and second and usual_bird(name):
+                first = Species(name, name)  # another bird, which the model lacks
+            if first and second and first != second:
+                raise UsageError(
+                    f"{one.path}: {name!r} and {common!r} ({second.scientific_name}) are two birds. "
+                    "Make the names agree"
+                )
+            self._found[key] = first or second or (self._translated(name) if one.species else None)
+        return self._found[key]
+
+    def add(self, one: Recording) -> Species:
+        if bird := self.find(one):
+            return bird
+        name, common = one.species, one.common_name * (slug(one.common_name) != slug(one.species))
+        rows = self._strangers.rows(name) or (self._strangers.rows(common) if common else [])
+        rejected = self._strangers.species[rows[0]] if rows and not (common and usual_bird(name)) else None
+        if rows and is_name_of(name, self._strangers.species[rows[0]]):
+            rejected = self._strangers.species[rows[0]]
+        if not (common or rejected or usual_bird(name)) and (near := self._near(name)):
             names = " or ".join(f"{bird.common_name} ({bird.scientific_name})" for bird in near)
             raise UsageError(
-                f"{one.path}: {one.species!r} may be the model's {names}. If so, use that name. If not, "
-                "list it in a manifest with both `species` and `common_name`."
+                f"{one.path}: {name!r} may be the model's {names}. If so, use that name. If not, give it a "
+                "common name too: in a manifest's `common_name`, or in a folder `Genus species_Common Name`."
             )
-        bird = rejected or Species(one.species, one.common_name or one.species)
-        if has_common_name:
-            bird = replace(bird, common_name=one.common_name)
-        if self._known:
+        bird = rejected or self._new(name)
+        bird = replace(bird, common_name=common or bird.common_name)
+        if self._known.species:
             log.info("New species: %s (%s)", bird.common_name, bird.scientific_name)
-        for name in (one.species, bird.scientific_name, bird.common_name):
-            self._labels.setdefault(slug(name), len(self.birds))
         self.birds.append(bird)
-        return len(self.birds) - 1
+        self._added = Checklist([*self._added.species, bird])
+        self._found = {key: found for key, found in self._found.items() if found}
+        self._found[one.species, one.common_name] = bird
+        return bird
 
+    def _new(self, name: str) -> Species:
+        """With the names that the table adds to the user's."""
+        birds = [bird] if (bird := usual_bird(name)) else birds_called(name)
+        if len(birds) != 1:
+            return Species(name, name)
+        (bird,) = birds
+        is_scientific = is_bird_genus(name.split()[0]) and " " in name
+        return Species(name if is_scientific else bird.scientific[0], bird.english[0])
 
-def _may_be(key: str, bird: Species) -> bool:
-    """Whether a name is part of the bird's, a misspelling of it, or the same species in another genus."""
-    scientific, common = slug(bird.scientific_name), slug(bird.common_name)
-    misspelt = any(SequenceMatcher(None, key, name).ratio() >= MISSPELLING for name in (scientific, common))
-    moved = scientific != common and "_" in key and key.split("_")[1:2] == scientific.split("_")[1:2]
-    return f"_{key}_" in f"_{common}_" or misspelt or moved
+    def _near(self, name: str) -> list[Species]:
+        """The birds whose name this may be: cut short, misspelt, or in another genus."""
+        known, (genus, epithet, *_) = self._known.species, [*name.split(), ""]
+        moved = [
+            bird
+            for bird in (known if is_bird_genus(genus) else ())
+            if bird.scientific_name.split()[1:2] == [epithet]
+        ]
+        return [known[row] for row in self._known.guesses(name)] or moved
 
+    def named(self, recordings: Iterable[Recording], *, add: bool) -> list[Recording]:
+        """Under the model's names. With `add`, a species that it lacks becomes one of its birds."""
+        recordings = list(recordings)
+        for one in sorted(recordings, key=lambda one: one.species) if add else ():
+            if one.species:
+                self.add(one)
+        return [self._named(one) for one in recordings]
 
-def _names_of(one: Recording) -> list[str]:
-    name = one.species or one.label  # a background's folder gives only a label
-    return [text for text in (name, " ".join(name.split()[:2]), one.common_name) if text]
+    def _named(self, one: Recording) -> Recording:
+        def name_of(name: str) -> str:
+            bird = self.find(Recording(one.path, name)) if name not in ("", ANY_SPECIES) else None
+            return bird.scientific_name if bird else name
+
+        others = tuple(map(name_of, one.background_species))
+        one = replace(one, not_species=name_of(one.not_species), background_species=others)
+        bird = None if one.not_species or not (one.species or one.label) else self.find(one)
+        return replace(one, species=bird.scientific_name, common_name=bird.common_name) if bird else one

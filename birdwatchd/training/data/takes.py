@@ -26,6 +26,7 @@ from birdwatchd.tracks.segments import Segments
 from birdwatchd.tracks.tracker import TrackerSettings, find_segments
 from birdwatchd.training.data import negatives
 from birdwatchd.training.data.augment import vary
+from birdwatchd.training.data.met import digest_of
 
 log = logging.getLogger(__name__)
 
@@ -77,8 +78,7 @@ def _files(recording: Recording, count: int, settings: TrackerSettings, cache: P
     identity: object = recording.path.name
     if not recording.synthetic:
         try:
-            with recording.path.open("rb") as file:
-                identity = hashlib.file_digest(file, "sha256").hexdigest()
+            identity = digest_of(recording.path)
         except OSError as error:
             raise InputError(f"{recording.path}: {error.strerror}") from error
     key = hashlib.sha256(
@@ -118,10 +118,10 @@ def _prepare(job: tuple[Recording, int, TrackerSettings, Path]) -> list[Path] | 
 
 def load_takes(
     wanted: Sequence[tuple[Recording, int]], settings: TrackerSettings, cache: Path, jobs: int
-) -> tuple[list[Take], list[InputError]]:
-    """So many takes of each recording, and the errors of the recordings that cannot be read."""
+) -> tuple[list[Take], set[Path]]:
+    """So many takes of each recording, and the files that cannot be read."""
     cache.mkdir(parents=True, exist_ok=True)
-    takes, errors = [], []
+    takes, unreadable = [], set()
     # Threads will do: decoding, filtering and tracking all release the GIL.
     with ThreadPoolExecutor(jobs) as pool:
         work = [(recording, count, settings, cache) for recording, count in wanted]
@@ -131,11 +131,11 @@ def load_takes(
         ):
             if isinstance(files, InputError):
                 log.error("%s", files)
-                errors.append(files)
+                unreadable.add(recording.path)
                 continue
             for number, file in enumerate(files):
                 with np.load(file) as arrays:
                     records = arrays["records"]
                     foreground = _foreground(records, recording)
                     takes.append(Take(recording, number, records, foreground, arrays["codes"], file))
-    return takes, errors
+    return takes, unreadable

@@ -1,12 +1,12 @@
-"""Adds species, recordings and sounds to reject to a trained model, without the audio that it was trained on.
+"""Teaches species to a light model. It needs the `train` extra.
 
-The networks' trunks stay as they are. Their last layers learn the new examples against the bundle's exemplars.
+The networks' trunks stay as they are. New last layers learn the examples against the bundle's exemplars, and
+decide the taught species alone: the old ones are kept for the rest.
 """
 
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -15,12 +15,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from birdwatchd.errors import UsageError
-from birdwatchd.evaluation.metrics import measure
-from birdwatchd.models.bundle import read_part
+from birdwatchd.evaluation.metrics import NO_SCORE
 from birdwatchd.models.elements.hmms import Hmms
 from birdwatchd.models.elements.scoring import BACKGROUNDS, ElementModel
 from birdwatchd.models.looks.small import NetworkLook
-from birdwatchd.models.model import Model, load_model
+from birdwatchd.models.model import Layers, Model
 from birdwatchd.tracks.binding import Floats, Ints
 from birdwatchd.training.calibration import score_recordings, trials
 from birdwatchd.training.data.dataset import Dataset
@@ -28,11 +27,13 @@ from birdwatchd.training.data.sampling import take_shares
 from birdwatchd.training.elements import element_network
 from birdwatchd.training.elements.aligned import Aligned
 from birdwatchd.training.elements.tracks import TrackSettings, train_class, transitions_of
-from birdwatchd.training.exemplars import Exemplars, draw_exemplars
+from birdwatchd.training.exemplars import draw_exemplars
+from birdwatchd.training.extending.checks import CHECKS, Check, Judge
 from birdwatchd.training.looks import look_network
+from birdwatchd.training.memory import Exemplars
 from birdwatchd.training.networks import Params, optimise
-from birdwatchd.training.pipeline import Trained
-from birdwatchd.training.report import Provenance, SpeciesReport, credits_of, species_reports
+from birdwatchd.training.report import tonal_shares
+from birdwatchd.training.trained import Trained
 
 log = logging.getLogger(__name__)
 
@@ -40,14 +41,6 @@ OVERSAMPLING = 4  # the heads learn from so many times the examples that the bun
 LOOK_STEPS, LOOK_BATCH, LOOK_RATE = 1200, 256, 5e-2
 TRACK_STEPS, TRACK_RATE = 400, 1e-2
 NEW_WEIGHT = 1.5  # of a new class, beside an average old one: the trunks have not learnt to tell it apart
-CHECKS = 2  # rounds of cross-validation for the report
-
-
-def load_base(path: Path) -> Trained:
-    exemplars = read_part(path, "memory", Exemplars | None)  # type: ignore[arg-type]
-    if exemplars is None:
-        raise UsageError(f"{path}: only a model whose second look is the network can be built on")
-    return Trained(load_model(path), read_part(path, "provenance", Provenance), exemplars)
 
 
 @dataclass(frozen=True)
@@ -186,85 +179,103 @@ def _fit_elements(
     return np.asarray(head_of(params))[:, :, None]
 
 
-def _with_rivals(
-    report: SpeciesReport, model: Model, bird: int, old: Exemplars, new: Exemplars
-) -> SpeciesReport:
-    """Precision from the exemplars, as the user's recordings hold none of the birds that might be mistaken.
+def _claims(model: Model, bird: int, old: Exemplars, new: Exemplars) -> Ints:
+    """The true columns of the windows in which the second look finds the bird.
 
-    It is that of the second look, on single windows, among examples that its head was not fitted to.
+    They give its precision, as the user's recordings hold none of the birds that might be mistaken for it.
     """
-    assert isinstance(model.look, NetworkLook)
+    look = model.look
+    assert isinstance(look, NetworkLook)
 
     def claimed(exemplars: Exemplars) -> np.ndarray:
-        posteriors = [np.exp(model.look.classify(e)[bird]) for e in exemplars.embeddings.astype(np.float32)]  # type: ignore[union-attr]
+        posteriors = [np.exp(look.classify(one)[bird]) for one in exemplars.embeddings.astype(np.float32)]
         return exemplars.window_columns[np.array(posteriors) > model.birds[bird].min_confidence]
 
-    columns = np.concatenate([claimed(old), claimed(new)[::OVERSAMPLING]])
-    rivals = np.bincount(columns[(columns != bird) & (columns < len(model.birds))], minlength=1)
-    names = [model.birds[rival].common_name for rival in np.argsort(-rivals)[:2] if rivals[rival] > 1]
-    precision = float(np.mean(columns == bird)) if (columns == bird).any() else None
-    return replace(
-        report, precision=precision, confused_with=[*dict.fromkeys(report.confused_with + names)][:2]
-    )
+    return np.concatenate([claimed(old), claimed(new)])
 
 
-def extend(base: Trained, dataset: Dataset, *, keep_listed: bool, seed: int = 0, jobs: int = 1) -> Trained:
-    """Without `keep_listed`, the base's species that were not asked for stay on only as the cohort."""
-    assert base.exemplars is not None
-    rng, birds, old_birds = np.random.default_rng(seed), len(dataset.birds), len(base.model.birds)
-    wide = _widen(base.model, base.exemplars, dataset, rng)
-    new, window_takes, bout_takes = draw_exemplars(
-        dataset, wide.aligned, wide.elements, wide.look, rng, times=OVERSAMPLING
-    )
-    classes = NEW_WEIGHT * len(np.unique(dataset.labels))
-    share = classes / (classes + old_birds + BACKGROUNDS)
+def _kept_layers(base: Model, taught: set[int]) -> list[Layers]:
+    assert isinstance(base.look, NetworkLook)
+    elements, answers = base.elements, sorted(base.generations[0].answers)
+    newest = Layers(answers, elements.banks, elements.repertoires, base.look.head, base.look.strangers)
+    layers = [replace(one, answers=sorted({*one.answers} - taught)) for one in (newest, *base.earlier)]
+    return [one for one in layers if one.answers]
 
-    calibration, counts = base.model.calibration, dataset.counts
-    offsets = [calibration.intercept] * (birds - old_birds)
-    limit = float(np.median([bird.min_confidence for bird in base.model.birds]))
-    unasked = [bird.scientific_name for n, bird in enumerate(dataset.birds) if n not in dataset.wanted]
 
-    def fit(old: Exemplars, new: Exemplars) -> Model:
-        bank = replace(wide.elements.banks[0], emissions=_fit_elements(wide, old, new, share, rng))
-        return replace(
-            base.model,
-            birds=[
-                *base.model.birds,
-                *(replace(bird, min_confidence=limit) for bird in dataset.birds[old_birds:]),
-            ],
-            elements=replace(wide.elements, banks=[bank]),
-            look=replace(wide.look, head=_fit_look(wide, old, new, birds, share, rng)),
-            calibration=replace(calibration, offsets=calibration.offsets + offsets),
-            unlisted=[name for name in unasked if not keep_listed or name in base.model.unlisted],
+class _Fitter:
+    def __init__(self, base: Trained, dataset: Dataset, seed: int) -> None:
+        assert base.exemplars is not None
+        self._base, self._dataset, self._rng = base.model, dataset, np.random.default_rng(seed)
+        self._wide = wide = _widen(base.model, base.exemplars, dataset, self._rng)
+        self.old = wide.exemplars
+        self.new, self._window_takes, self._bout_takes = draw_exemplars(
+            dataset, wide.aligned, wide.elements, wide.look, self._rng, times=OVERSAMPLING
         )
 
-    reports = {}
-    if any(counts):
-        log.info("Checking on held-out recordings")
-        results, odd = [], np.arange(len(wide.exemplars.embeddings)) % 2 == 1
-        for held_out in dataset.split(CHECKS):
-            kept = np.array([take.recording not in held_out for take in dataset.takes])
-            model = fit(wide.exemplars.where(odd, np.s_[:]), new.where(kept[window_takes], kept[bout_takes]))
-            pairs = [pair for pair in dataset.recordings.items() if pair[0] in held_out]
-            results += trials(
-                replace(model, unlisted=[]), score_recordings(model, pairs, jobs, altered_too=False)
-            )
-        reports = species_reports(dataset, measure(results, [bird.scientific_name for bird in dataset.birds]))
-        unseen = wide.exemplars.where(~odd, np.s_[:0]), new.where(~kept[window_takes], np.s_[:0])
-        for label, bird in enumerate(dataset.birds):
-            if counts[label]:
-                name = bird.scientific_name
-                earlier = base.provenance.reports[name].recordings if label < old_birds else 0
-                report = replace(reports[name], recordings=counts[label] + earlier)
-                reports[name] = _with_rivals(report, model, label, *unseen)
+    def fit(self, old: Exemplars, new: Exemplars) -> Model:
+        """A model with the new layers alone."""
+        base, wide, rng, known = self._base, self._wide, self._rng, len(self._base.birds)
+        classes = NEW_WEIGHT * len(np.unique(self._dataset.labels))
+        share = classes / (classes + known + BACKGROUNDS)
+        limit = float(np.median([bird.min_confidence for bird in base.birds]))
+        added = [replace(bird, min_confidence=limit) for bird in self._dataset.birds[known:]]
+        bank = replace(wide.elements.banks[0], emissions=_fit_elements(wide, old, new, share, rng))
+        offsets = base.calibration.offsets + [base.calibration.intercept] * len(added)
+        return replace(
+            base,
+            birds=[*base.birds, *added],
+            elements=replace(wide.elements, banks=[bank]),
+            look=replace(wide.look, head=_fit_look(wide, old, new, known + len(added), share, rng)),
+            calibration=replace(base.calibration, offsets=offsets),
+            unlisted=[],
+            earlier=[],
+        )
 
-    log.info("Training on all %d recordings", len(dataset.recordings))
-    provenance = Provenance(
-        base.provenance.reports | reports,
-        credits_of(dataset.recordings, base.provenance.credits),
-        base.provenance.strangers | dataset.strangers,
+    def check(self, jobs: int) -> dict[str, Check]:
+        """Every recording and every exemplar is tried on layers that were fitted without it."""
+        dataset = self._dataset
+        checks = {label: Check() for label in dataset.wanted}
+        parts = np.arange(len(self.old.embeddings)) % CHECKS
+        for part, held_out in enumerate(dataset.split(CHECKS)):
+            kept = np.array([take.recording not in held_out for take in dataset.takes])
+            windows = kept[self._window_takes]
+            model = self.fit(
+                self.old.where(parts != part, np.s_[:]), self.new.where(windows, kept[self._bout_takes])
+            )
+            pairs = [pair for pair in dataset.recordings.items() if pair[0] in held_out and pair[1] in checks]
+            heard = score_recordings(model, pairs, jobs, altered_too=False)
+            for (recording, label), trial in zip(pairs, trials(model, heard), strict=True):
+                checks[label].found[recording] = trial.found
+                checks[label].rivals.update({trial.best} - {trial.species, NO_SCORE})
+            unseen = self.new.where(~windows, np.s_[:0]).where(np.s_[::OVERSAMPLING], np.s_[:])
+            for label, check in checks.items():
+                columns = _claims(model, label, self.old.where(parts == part, np.s_[:0]), unseen)
+                check.right += int(np.sum(columns == label))
+                check.wrong += int(np.sum(columns != label))
+                rivals, counts = np.unique(columns[columns < len(model.birds)], return_counts=True)
+                check.rivals.update(
+                    model.birds[one].scientific_name for one in rivals[counts > 1] if one != label
+                )
+        for label, share in tonal_shares(dataset).items():
+            if label in checks:
+                checks[label].tonal_share = share
+        return {dataset.birds[label].scientific_name: check for label, check in sorted(checks.items())}
+
+
+def teach(base: Trained, dataset: Dataset, judge: Judge, *, seed: int, jobs: int) -> Trained:
+    """Teaches the dataset's wanted species, but for those whose checks `judge` fails."""
+    fitter, known = _Fitter(base, dataset, seed), len(base.model.birds)
+    log.info("Checking on held-out recordings")
+    passed = judge(fitter.check(jobs))
+    if not passed:
+        return base
+    log.info("Training on all the recordings")
+    names = [bird.scientific_name for bird in dataset.birds]
+    model = replace(
+        fitter.fit(fitter.old, fitter.new),
+        unlisted=[name for name in (*base.model.unlisted, *names[known:]) if name not in passed],
+        earlier=_kept_layers(base.model, {names.index(name) for name in passed}),
     )
     sample = np.s_[::OVERSAMPLING]
-    return Trained(
-        fit(wide.exemplars, new), provenance, Exemplars.join([wide.exemplars, new.where(sample, sample)])
-    )
+    provenance = replace(base.provenance, strangers=base.provenance.strangers | dataset.strangers)
+    return Trained(model, provenance, Exemplars.join([fitter.old, fitter.new.where(sample, sample)]))

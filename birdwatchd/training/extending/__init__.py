@@ -1,0 +1,1 @@
+"""Builds on a trained model, without the audio that it was trained on."""
