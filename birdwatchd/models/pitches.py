@@ -1,4 +1,4 @@
-"""Which species sing too high for a source with a narrow band."""
+"""Which species sing too high for a source with a narrow band, and which sing very low."""
 
 from collections.abc import Iterable
 
@@ -20,6 +20,21 @@ _HIGH_SINGERS = {
     7000: "Regulus regulus",
 }
 _PITCHES = {name.strip(): hz for hz, names in _HIGH_SINGERS.items() for name in names.split(",")}
+_LOW_SINGERS = (
+    "Botaurus ",
+    "Bubo ",
+    "Columba ",
+    "Cuculus canorus",
+    "Patagioenas ",
+    "Streptopelia ",
+    "Upupa ",
+    "Zenaida ",
+)
+
+
+def sings_low(scientific_name: str) -> bool:
+    """Whether its song lies under 1.3 kHz. Some of its calls may not."""
+    return scientific_name.startswith(_LOW_SINGERS)
 
 
 def _pitch_hz(model: Model, row: int) -> float:

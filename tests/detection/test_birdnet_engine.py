@@ -180,3 +180,10 @@ def test_a_station_that_is_behind_skips_the_least_promising_looks_first(birdnet,
 def test_silence_and_broken_samples_are_no_bird(birdnet, seconds, value):
     samples = hiss(seconds) if value is None else np.full(round(seconds * RATE), value, np.float32)
     assert detect(birdnet, samples, Scope()) == []
+
+
+def test_a_cuckoo_is_not_made_of_a_thrushs_notes_and_a_faint_dove_under_them_is_found(birdnet, recording):
+    dawn = recording("S4A03895_20190522_053000")
+    assert "Common Cuckoo" not in names(detect(birdnet, dawn))
+    dove = np.resize(recording("Streptopelia_decaocto"), len(dawn))
+    assert "Eurasian Collared-Dove" in names(detect(birdnet, dawn + dove * dawn.std() / dove.std() / 4))

@@ -19,6 +19,7 @@ from birdwatchd.detection.sounds import Sound
 from birdwatchd.models.birdnet.look import without_noise
 from birdwatchd.models.lessons import trace_of
 from birdwatchd.models.model import BIRDNET_MIN_CONFIDENCE, Model
+from birdwatchd.models.pitches import sings_low
 from birdwatchd.tracks.binding import Floats
 
 # The log odds that a species is there, from its cues, as `python benchmarks/field.py --fit` finds them on clips of
@@ -37,6 +38,7 @@ NEWS_STEP, NEWS_MS = 0.03, 180_000  # a look is news if it beats a species' best
 EARLIER_MS = 10_000
 LATELY_SURE = 0.75  # a bird whose best is still over this was surely heard within the last minute
 MIN_WINDOW_MS = 250
+LOW_LEEWAY = 4  # the logits that a low singer may lose when all above its song is hidden
 CLAIMING, CLAIMING_LOGIT = BIRDNET_MIN_CONFIDENCE, 3  # of a species that was added
 
 
@@ -146,6 +148,11 @@ class BirdnetRecogniser:
         columns = self._look.logits(window.embeddings, self._rows[hopeful]) - logits[hopeful]
         cues[hopeful, BURST] = np.minimum(np.log(np.exp(SHARPNESS * columns).mean(0)) / SHARPNESS, MOST_BURST)
         alone = cues @ CUE_WEIGHTS + shifts
+        for at in hopeful[(alone[hopeful] > 0) & (logits[hopeful] < 0)].tolist():
+            # In a chorus BirdNET hears a trace of a Cuckoo in a thrush, and only its commonness would pass it.
+            if sings_low(self._look.classes[row := int(self._rows[at])]):
+                cues[at, LOGIT] = min(window.low_logit(row) + LOW_LEEWAY, logits[at])
+                alone[at] = cues[at] @ CUE_WEIGHTS + shifts[at]
         listed = hopeful[alone[hopeful] > LEAST_LOG_ODDS].tolist()
         for at in listed:
             row, confidence = int(self._rows[at]), confidence_of(alone[at])

@@ -78,6 +78,10 @@ class Window:
         claimed = weights @ posteriors[:, bird] + SLIGHT_WEIGHT * USUAL_POSTERIOR
         return max(float(np.log(claimed / (weights.sum() + SLIGHT_WEIGHT) / USUAL_POSTERIOR)), 0)
 
+    def low_logit(self, species: int) -> float:
+        """From what lies under the tracker's band alone."""
+        return self._logit(species, TRACKED_HZ, keep_below=True)
+
     def extent(self, species: int, pitches: dict[int, float], sure: bool) -> Extent:
         """`pitches` keeps the pitch at which each species has surely been heard, which saves looking again."""
         timing = self._look.logits(self.embeddings, np.array([species]))[:, 0]
