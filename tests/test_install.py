@@ -95,3 +95,5 @@ def test_the_base_install_does_its_main_job(home, route):
     ]
     assert detections
     assert all(0.5 < one["confidence"] <= 1 for one in detections)
+    run("venv/bin/birdwatchd", "report", "clone/tests/survey/format_1", cwd=home)
+    assert "By hour" in (home / "report.html").read_text()
