@@ -25,7 +25,7 @@ AUDIO_SUFFIXES = frozenset(
 )
 MIN_RATE, MAX_RATE = 4_000, 1_000_000
 _CHUNK_SAMPLES = 1 << 17  # decoded at a time: stays in the cache, whatever the rate and channel count
-_MAX_BLOCK_SAMPLES = 1 << 20  # of several channels together
+_FFMPEG_CHUNK_SAMPLES = 1 << 15  # it keeps several copies
 _SPAN_MARGIN_S = 0.25  # labels are drawn tight, and a note needs some quiet around it
 _MIXER_LEAD_S = 4  # in which the mixer learns each channel's noise
 MAX_WHOLE_S = 3600  # of audio that is held in memory at once
@@ -41,10 +41,9 @@ class AudioFile(NamedTuple):
     holes: Sequence[tuple[float, float]] = ()  # the damaged spans so far, in seconds, which read as silence
 
     def frames(self, seconds: float) -> Iterator[np.ndarray]:
-        """(frames, channels) of float32, in new arrays of this length at most."""
+        """(frames, channels) of float32, in new arrays that have as many samples as one channel has in that time."""
         for channels, chunks in itertools.groupby(self.chunks, lambda chunk: chunk.shape[1]):
-            size = max(1, round(seconds * self.rate))
-            yield from _in_blocks(chunks, min(size, _MAX_BLOCK_SAMPLES // channels) if channels > 1 else size)
+            yield from _in_blocks(chunks, max(1, round(seconds * self.rate / channels)))
 
     def blocks(self, seconds: float) -> Iterator[np.ndarray]:
         """The channels mixed into one, in new arrays of this length; the last may be shorter."""
@@ -158,7 +157,7 @@ def _open_other(path: Path, start_s: float) -> Iterator[AudioFile]:
     try:
         with av.open(f"file:{path}", container_options=options) as container:
             track = Track(container, path, holes)
-            chunks = track.chunks(start_s, _CHUNK_SAMPLES)
+            chunks = track.chunks(start_s, _FFMPEG_CHUNK_SAMPLES)
             yield AudioFile(track.rate, track.duration_s, track.tags, chunks, holes)
     except av.FFmpegError as error:
         raise InputError(f"{path}: cannot be read as audio: {error.strerror}") from error

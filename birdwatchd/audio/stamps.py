@@ -9,6 +9,7 @@ from typing import NamedTuple
 from birdwatchd.errors import UsageError
 
 _YEARS = range(1980, 2100)  # a recorder whose clock was never set says 1970
+_FEWEST_DIGITS = 8  # in a date with a time
 # Those that mean one thing. IST and CST do not.
 _ZONE_HOURS = {
     "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "BST": 1, "JST": 9, "AWST": 8, "ACST": 9.5, "AEST": 10, "AEDT": 11,
@@ -29,14 +30,12 @@ _CLOCK = rf"""
           | (?<=T\d{{6}})-[01]\d$ | (?<=T\d\d.\d\d.\d\d)-[01]\d$ )(?!\d)
     ) )?
 """
-_YEAR_FIRST = re.compile(
+# These two are compiled when a name first needs them: that takes longer than most of this package's imports.
+_YEAR_FIRST = (
     r"(?<!\d) (?P<year>\d{4}) (?P<dash>[-_.:/\s]?) (?P<month>\d\d | (?<!\d)\d(?!\d))"
-    r"(?P=dash) (?P<day>\d\d | (?<!\d)\d(?!\d))" + _CLOCK,
-    re.VERBOSE,
+    r"(?P=dash) (?P<day>\d\d | (?<!\d)\d(?!\d))" + _CLOCK
 )
-_YEAR_LAST = re.compile(
-    r"(?<!\d) (?P<day>\d\d?) (?P<dash>[-_.]) (?P<month>\d\d?) (?P=dash) (?P<year>\d{4})" + _CLOCK, re.VERBOSE
-)
+_YEAR_LAST = r"(?<!\d) (?P<day>\d\d?) (?P<dash>[-_.]) (?P<month>\d\d?) (?P=dash) (?P<year>\d{4})" + _CLOCK
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = rf"(?<![a-z])(?P<month>{'|'.join(_MONTHS)})[a-z]*"
 _WITH_MONTH_NAME = [
@@ -98,7 +97,9 @@ def _moment(match: re.Match[str], swap: bool = False) -> datetime | None:
 
 
 def _moments(text: str) -> list[datetime]:
-    return list(filter(None, map(_moment, _YEAR_FIRST.finditer(text))))
+    if sum(map(str.isdigit, text)) < _FEWEST_DIGITS:
+        return []
+    return list(filter(None, map(_moment, re.finditer(_YEAR_FIRST, text, re.VERBOSE))))
 
 
 def parse_stamp(text: str) -> datetime | None:
@@ -123,12 +124,12 @@ def time_in_name(path: PurePath) -> NameTime:
         return NameTime(start)
     if _UNIX_HEX.fullmatch(stem):
         return NameTime(datetime.fromtimestamp(int(stem, 16), UTC))
-    if not re.search(r"\d\d.?\d\d", stem):
+    if sum(map(str.isdigit, stem)) < _FEWEST_DIGITS:
         return _NO_TIME
     for pattern in _WITH_MONTH_NAME:
         if start := parse_stamp(re.sub(pattern, _in_figures, stem, flags=re.IGNORECASE)):
             return NameTime(start)
-    if match := _YEAR_LAST.search(stem):
+    if match := re.search(_YEAR_LAST, stem, re.VERBOSE):
         readings = {one for swap in (False, True) if (one := _moment(match, swap)) and one.year in _YEARS}
         if len(readings) == 1:
             return NameTime(readings.pop())

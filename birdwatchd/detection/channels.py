@@ -5,9 +5,9 @@ One engine hears the mix. While a channel has birds of its own at the same time,
 
 import itertools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import TypeVar
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -24,21 +24,19 @@ Record = TypeVar("Record", Alert, Bout)
 _MIX = 0  # in place of a channel's number
 
 
-@dataclass
-class _Listener:
+class _Listener(msgspec.Struct):
     engine: Engine
     shift_s: float = 0  # from its seconds to those of the mix
     since_s: float = 0  # in the mix: where its last run began...
     end: int | None = None  # ...and the sample that it has reached, until the run ends
 
 
-@dataclass
-class _SharedBout:
+class _SharedBout(msgspec.Struct):
     """A bird that several listeners hear at once has one bout."""
 
     number: int
     listeners: set[int]  # in which it is still open
-    parts: list[Bout] = field(default_factory=list)
+    parts: list[Bout] = []
 
 
 class ChannelEngine:
