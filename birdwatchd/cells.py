@@ -24,6 +24,12 @@ def duration(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{second:02}"
 
 
+def minutes_and_seconds(seconds: float) -> str:
+    """A place in a recording, as 1:05.3."""
+    minutes, tenths = divmod(round(seconds * 10), 600)
+    return f"{minutes}:{tenths / 10:04.1f}"
+
+
 def csv_line(cells: Iterable[object], separator: str = ",") -> str:
     """A row with its line end. Text that a spreadsheet would run as a formula gets a leading quote."""
 

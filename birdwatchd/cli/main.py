@@ -26,7 +26,7 @@ COMMANDS = {
     "identify": "rank the species for each whole file",
     "review": "see, hear and check a folder's detections in a browser",
     "plot": "draw a recording with its notes coloured by species",
-    "repertoire": "draw the elements of a species",
+    "repertoire": "group a singer's songs into types, and draw them",
     "model": "make a model bundle from BirdNET",
     "fetch": "download training recordings from xeno-canto",
     "train": "train a model, or add species to one",
@@ -36,7 +36,7 @@ COMMANDS = {
 EXTRA_OF_MODULE = {
     "jax": "train",
     "optax": "train",
-    "scipy": "train",
+    "scipy": "plot",
     "matplotlib": "plot",
     "distributed": "dask",
 }

@@ -20,7 +20,7 @@ _COLUMNS = 2000  # of the spectrogram, in a row
 _RANGE_DB = 60
 _RUMBLE_HZ = 1200  # wind and traffic below this must not set the scale of greys
 _TOP_KHZ = 11
-_COLOURS = ("#e4572e", "#0072d5", "#009e5a", "#c03fc0", "#b07a00", "#6a4bd8", "#a31545", "#5f8a00")
+COLOURS = ("#e4572e", "#0072d5", "#009e5a", "#c03fc0", "#b07a00", "#6a4bd8", "#a31545", "#5f8a00")
 _UNNAMED = "#7cc4d0"
 
 
@@ -31,22 +31,16 @@ def draw_recording(figure: Figure, excerpt: Excerpt, title: str) -> None:
     heard = [one.species for one in excerpt.detections] + [
         one.species for one in excerpt.tracks if one.species
     ]
-    colours: dict[Species | None, str] = dict(zip(dict.fromkeys(heard), itertools.cycle(_COLOURS)))
+    colours: dict[Species | None, str] = dict(zip(dict.fromkeys(heard), itertools.cycle(COLOURS)))
     colours[None] = _UNNAMED
 
-    decibels = _spectrogram(excerpt.samples, rows * _COLUMNS)
-    song = decibels[_RUMBLE_HZ * _WINDOW // RATE :]
-    top = song.max()
-    floor = max(top - _RANGE_DB, np.median(song))
+    decibels = spectrogram(excerpt.samples, rows * _COLUMNS)
     edges = np.linspace(excerpt.start_s, excerpt.end_s, rows + 1)
     for row, (axes,) in enumerate(figure.subplots(rows, squeeze=False)):
-        extent = edges[row], edges[row + 1], 0, RATE / 2000
         image = decibels[:, row * _COLUMNS : (row + 1) * _COLUMNS]
-        # The loudest sound is only dark grey, so that the tracks on it can be seen.
-        axes.imshow(image, "Greys", vmin=floor, vmax=top + 10, origin="lower", aspect="auto", extent=extent)
-        axes.set(
-            xlim=extent[:2], ylim=(0, _TOP_KHZ), ylabel="kHz", xlabel="seconds" if row == rows - 1 else ""
-        )
+        draw_spectrogram(axes, image, decibels, edges[row], edges[row + 1])
+        axes.set(xlim=edges[row : row + 2], ylim=(0, _TOP_KHZ), ylabel="kHz")
+        axes.set_xlabel("seconds" if row == rows - 1 else "")
         _draw_findings(axes, excerpt, colours)
 
     names = [f"{one.common_name} ({one.scientific_name})" if one else "not named" for one in colours]
@@ -55,11 +49,19 @@ def draw_recording(figure: Figure, excerpt: Excerpt, title: str) -> None:
     figure.suptitle(title)
 
 
-def _spectrogram(samples: np.ndarray, columns: int) -> np.ndarray:
+def spectrogram(samples: np.ndarray, columns: int) -> np.ndarray:
     """[frequencies, columns] in dB."""
     frames = sliding_window_view(np.pad(np.nan_to_num(samples), _WINDOW // 2), _WINDOW)
     chosen = frames[np.linspace(0, len(frames) - 1, columns).astype(int)]
     return 20 * np.log10(abs(np.fft.rfft(chosen * np.hanning(_WINDOW))).T + 1e-9)
+
+
+def draw_spectrogram(axes: Axes, part: np.ndarray, whole: np.ndarray, start_s: float, end_s: float) -> None:
+    """The whole sets the scale. Its loudest sound is only dark grey, so that the tracks on it can be seen."""
+    song = whole[_RUMBLE_HZ * _WINDOW // RATE :]
+    top = song.max()
+    floor, extent = max(top - _RANGE_DB, np.median(song)), (start_s, end_s, 0, RATE / 2000)
+    axes.imshow(part, "Greys", vmin=floor, vmax=top + 10, origin="lower", aspect="auto", extent=extent)
 
 
 def _draw_findings(axes: Axes, excerpt: Excerpt, colours: dict[Species | None, str]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from birdwatchd.cells import csv_line, printable
+from birdwatchd.cells import csv_line, minutes_and_seconds, printable
 from birdwatchd.survey.analysis import Analysis, Payload
 from birdwatchd.survey.summary import summary
 
@@ -28,11 +28,6 @@ def _boxes(bout: Payload) -> Iterator[_Box]:
         yield _Box(round(start_s, 3), round(start_s + song["duration_s"], 3), song["low_hz"], song["high_hz"])
     if not bout["songs"]:
         yield _Box(*(bout[field] for field in _Box._fields))
-
-
-def minutes_and_seconds(seconds: float) -> str:
-    minutes, tenths = divmod(round(seconds * 10), 600)
-    return f"{minutes}:{tenths / 10:04.1f}"
 
 
 def _table(analyses: Iterable[Analysis]) -> Iterator[str]:

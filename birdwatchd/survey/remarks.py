@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import tzinfo
 from pathlib import Path
 
-from birdwatchd.cells import duration, plural
+from birdwatchd.cells import duration, minutes_and_seconds, plural
 from birdwatchd.detection.bandwidth import NARROW_HZ
-from birdwatchd.survey.formats import minutes_and_seconds
 from birdwatchd.survey.job import Result
 
 _LISTED = 5  # of the holes in a file, the files whose times disagree, and the kinds of file that were skipped

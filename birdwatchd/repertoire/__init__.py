@@ -1,0 +1,1 @@
+"""A singer's songs, and the types that they fall into."""
