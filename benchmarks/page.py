@@ -109,6 +109,7 @@ def views(folder):
         "A sound": f"/clips/{ids[2]}.wav",
         "The review queue": "/review",
         "The queue of the commonest species": f"/review?species={common}",
+        "Learning": "/learning",
         "The open page's poll": "/live",
         "A verdict": {"id": ids[3]},
     }

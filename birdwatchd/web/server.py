@@ -19,8 +19,9 @@ from birdwatchd.review.names import Names
 from birdwatchd.web import wording
 from birdwatchd.web.access import OWN_SCRIPT, Access
 from birdwatchd.web.health import Report, condition
+from birdwatchd.web.learning import Learning
 from birdwatchd.web.settings import PageSettings
-from birdwatchd.web.views import days, detections, species, station, verdicts
+from birdwatchd.web.views import days, detections, learning, species, station, verdicts
 from birdwatchd.web.visit import Parts, link, parts
 
 THREADS = 3  # so that health is answered while pictures are drawn; more would take memory and no less time
@@ -33,12 +34,12 @@ def create_app(settings: PageSettings, report: Callable[[], Report] | None = Non
     folder, model = Path(settings.folder), Path(settings.model) if settings.model else None
     app.extensions["birdwatchd"] = Parts(
         *(settings, folder, report, Access(app, settings)),
-        *(Sounds(folder, model), Names(model, settings.language)),
+        *(Sounds(folder, model), Names(model, settings.language), Learning(folder, model)),
     )
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True, "undefined": StrictUndefined}
     app.jinja_env.filters.update(wording.FILTERS, printable=printable)
     app.jinja_env.globals.update(link=link, parts=parts, condition=lambda: report and condition(report()))
-    for module in (days, detections, species, station, verdicts):
+    for module in (days, detections, learning, species, station, verdicts):
         app.register_blueprint(module.views)
     app.register_error_handler(HTTPException, _refuse)
     app.register_error_handler(BirdwatchError, _without_store)

@@ -22,6 +22,7 @@ from birdwatchd.store.queries import History, Selection, open_history
 from birdwatchd.store.records import Row
 from birdwatchd.web.access import Access
 from birdwatchd.web.health import Report
+from birdwatchd.web.learning import Learning
 from birdwatchd.web.settings import PageSettings
 
 Query = TypeVar("Query")
@@ -35,6 +36,7 @@ class Parts(NamedTuple):
     access: Access
     sounds: Sounds
     names: Names
+    learning: Learning
 
 
 def parts() -> Parts:
@@ -104,12 +106,13 @@ class Visit:
         return Pool(self.history, selection, [name.removesuffix(".wav") for name in names])
 
     def version(self) -> str:
-        """It changes when the page would: with a bird, a verdict, a clip, or the hour."""
+        """It changes when the page would: with a bird, a verdict, a clip, learning, or the hour."""
         query = """SELECT (SELECT max(seq) FROM detections), (SELECT count(*) || ' ' || max(time) FROM verdicts),
             (SELECT total(duration_s + confidence) FROM detections WHERE unfinished IS NOT NULL)"""
         clips = clips_dir(parts().folder)
         clips_ns = clips.stat().st_mtime_ns if clips.exists() else 0
-        return f"{self.history.db.execute(query).fetchone()} {clips_ns} {self.now:%j %H}"
+        stored = self.history.db.execute(query).fetchone()
+        return f"{stored} {clips_ns} {self.now:%j %H} {parts().learning.busy}"
 
     def render(self, template: str, **values: Any) -> str:
         return render_template(template, visit=self, **values)

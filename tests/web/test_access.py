@@ -24,6 +24,7 @@ def judge(client, garden, **headers):
 )
 def test_no_other_site_and_nobody_behind_a_proxy_changes_anything(client, garden, headers):
     assert judge(client, garden, **headers) == 403
+    assert client.post("/learning", data={"task": "learn"}, headers=headers).status_code == 403
     assert judge(client, garden, Origin="http://localhost") == 303
 
 

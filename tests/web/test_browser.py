@@ -17,7 +17,7 @@ def test_every_view_fits_the_screen_and_names_stay_text(garden, visit, width):
     page.locator("#hours").get_by_role("link", name=garden.ODD.common_name, exact=True).click()
     expect(page.locator("h1")).to_have_text(garden.ODD.common_name)
     base = page.url.partition("species")[0]
-    for path in [None, "", "days", "species", "detections", "review", "health"]:
+    for path in [None, "", "days", "species", "detections", "review", "learning", "health"]:
         if path is not None:
             page.goto(base + path)
         assert page.evaluate("[document.documentElement.scrollWidth, document.scripts.length]") == [width, 1]

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -94,6 +95,22 @@ def test_a_voice_in_a_recording_is_neither_shown_nor_played_nor_offered(chaffinc
     for path in (f"/figure?id={row.id}", f"/detection?id={row.id}&part=0", "/review", f"/clips/{row.id}.wav"):
         text = client.get(path).text
         assert "A human voice" in text and "image/jpeg" not in text and "data-sound" not in text
+
+
+def test_the_learn_button_learns_from_a_verdict_and_is_undone(chaffinch, tmp_path):
+    folder = analyse(chaffinch, tmp_path)
+    client = create_app(PageSettings(str(folder), "wood")).test_client()
+    with open_history(folder) as history:
+        client.post("/verdict", data={"id": next(history.detections()).id, "verdict": "right"})
+
+    def press(task):
+        client.post("/learning", data={"task": task})
+        while "<progress" in (text := client.get("/learning").text):
+            time.sleep(0.1)
+        return text
+
+    assert "it learnt from 1 verdict" in press("learn") and (folder / "learnt.model").exists()
+    assert "Nothing has been learnt" in press("undo")
 
 
 def test_review_serves_a_folder_and_its_table_follows_the_verdicts(chaffinch, tmp_path):
