@@ -40,10 +40,16 @@ class _Checked(NamedTuple):
 
 
 class Pool:
-    """The detections that can be heard: those with these ids, or all."""
+    """The detections that can be heard: those with these ids, or all. `without` may grow while it is used."""
 
-    def __init__(self, history: History, selection: Selection, ids: Collection[str] | None = None) -> None:
-        self.history, self.selection = history, selection
+    def __init__(
+        self,
+        history: History,
+        selection: Selection,
+        ids: Collection[str] | None = None,
+        without: Collection[str] = (),
+    ) -> None:
+        self.history, self.selection, self._without = history, selection, without
         self._seqs: dict[str, list[int]] | None = None  # by species
         if ids is not None:
             self._seqs = defaultdict(list)
@@ -66,6 +72,9 @@ class Pool:
         if self._seqs is not None:
             table, where = "detections NOT INDEXED", f"{where} AND seq IN (SELECT value FROM json_each(?))"
             values.append(json.dumps(self._seqs[species]))
+        if self._without:
+            where += " AND id NOT IN (SELECT value FROM json_each(?))"
+            values.append(json.dumps(list(self._without)))
         query = f"SELECT confidence, id FROM {table} WHERE {where} {clause}"
         return self.history.db.execute(query, [*values, *more]).fetchall()
 

@@ -14,6 +14,7 @@ from werkzeug.exceptions import HTTPException
 
 from birdwatchd.cells import printable
 from birdwatchd.errors import BirdwatchError, UsageError
+from birdwatchd.heap import trim_heap
 from birdwatchd.playback.sounds import Sounds
 from birdwatchd.review.names import Names
 from birdwatchd.web import wording
@@ -34,7 +35,7 @@ def create_app(settings: PageSettings, report: Callable[[], Report] | None = Non
     folder, model = Path(settings.folder), Path(settings.model) if settings.model else None
     app.extensions["birdwatchd"] = Parts(
         *(settings, folder, report, Access(app, settings)),
-        *(Sounds(folder, model), Names(model, settings.language), Learning(folder, model)),
+        *(Sounds(folder, model), Names(model, settings.language), Learning(folder, model), set()),
     )
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True, "undefined": StrictUndefined}
     app.jinja_env.filters.update(wording.FILTERS, printable=printable)
@@ -43,6 +44,7 @@ def create_app(settings: PageSettings, report: Callable[[], Report] | None = Non
         app.register_blueprint(module.views)
     app.register_error_handler(HTTPException, _refuse)
     app.register_error_handler(BirdwatchError, _without_store)
+    app.teardown_request(lambda _: trim_heap())  # or each thread would keep what its largest picture took
     return app
 
 

@@ -37,6 +37,7 @@ class Parts(NamedTuple):
     sounds: Sounds
     names: Names
     learning: Learning
+    voiced: set[str]  # the ids of detections in recordings that were found to hold a voice
 
 
 def parts() -> Parts:
@@ -100,10 +101,10 @@ class Visit:
     def audible(self, species: str | None = None) -> Pool:
         selection = self.here._replace(species=(species,) if species else None)
         if self.sites:
-            return Pool(self.history, selection)
+            return Pool(self.history, selection, without=parts().voiced)
         clips = clips_dir(parts().folder)
         names = os.listdir(clips) if os.access(clips, os.R_OK) else []  # noqa: PTH208
-        return Pool(self.history, selection, [name.removesuffix(".wav") for name in names])
+        return Pool(self.history, selection, [name.removesuffix(".wav") for name in names], parts().voiced)
 
     def version(self) -> str:
         """It changes when the page would: with a bird, a verdict, a clip, learning, or the hour."""

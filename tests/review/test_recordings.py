@@ -94,7 +94,7 @@ def test_a_voice_in_a_recording_is_neither_shown_nor_played_nor_offered(chaffinc
         row = next(history.detections())
     for path in (f"/figure?id={row.id}", f"/detection?id={row.id}&part=0", "/review", f"/clips/{row.id}.wav"):
         text = client.get(path).text
-        assert "A human voice" in text and "image/jpeg" not in text and "data-sound" not in text
+        assert "human voice" in text and "image/jpeg" not in text and "data-sound" not in text
 
 
 def test_the_learn_button_learns_from_a_verdict_and_is_undone(chaffinch, tmp_path):

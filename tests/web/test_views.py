@@ -102,6 +102,14 @@ def test_a_detection_without_sound_says_why(client, garden):
     assert "deleted to make room" in text_of(client, wren)
 
 
+def test_the_queue_goes_past_any_number_of_detections_with_a_voice(client, garden, monkeypatch):
+    for _ in range(4):
+        garden.hear(WREN, 0.99)
+    change(garden, "UPDATE detections SET clip_s = NULL WHERE confidence = 0.99")  # as 0.1.0 left them
+    monkeypatch.setattr("birdwatchd.playback.sounds.holds_voice", lambda *_: True)
+    assert ids_on(client.get("/review")) == [garden.wren]
+
+
 def test_health_tells_of_rest_of_damage_and_of_a_daemon_that_has_frozen(client, garden):
     garden.health["sources"]["mic"] |= {"state": "resting", "top_hz": 4000, "cannot_hear": ["Goldcrest"]}
     garden.health["resting_until"] = "2027-04-12T02:30:00.000Z"

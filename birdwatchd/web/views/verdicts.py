@@ -1,6 +1,6 @@
 """The review queue, verdicts, and the password that they may need."""
 
-from itertools import islice
+import time
 from typing import Annotated, Literal
 
 import msgspec
@@ -8,15 +8,17 @@ from flask import Blueprint, abort, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 
 from birdwatchd.errors import UsageError
+from birdwatchd.playback.sounds import VOICE
 from birdwatchd.review.queue import offers
+from birdwatchd.store.records import Row
 from birdwatchd.store.writing import open_store
 from birdwatchd.web.access import OWN_SCRIPT
-from birdwatchd.web.views.detections import One, figure_of
+from birdwatchd.web.views.detections import Figure, One, figure_of
 from birdwatchd.web.visit import Visit, asked, link, parts, reads
 
 views = Blueprint("verdicts", __name__)
 
-MOST_TRIES = 60  # offers that have no sound, before the queue gives up
+SEARCH_S = 5  # for a detection that has sound
 WAIT_FOR_STORE_S = 10
 Name = Annotated[str, msgspec.Meta(max_length=200)]
 
@@ -39,27 +41,40 @@ class Focus(One):
     species: str | None = None
 
 
+def _first_audible(visit: Visit, species: str | None) -> tuple[Row | None, Figure | None, str]:
+    """If there is none, the figure is that of the last one tried, and says why."""
+    pool, voiced, figure = visit.audible(species), parts().voiced, None
+    known, deadline = -1, time.monotonic() + SEARCH_S
+    while known < len(voiced):  # the queue has others in place of those that were just found to hold a voice
+        known = len(voiced)
+        for row, reason in offers(pool):
+            figure = figure_of(visit, row)
+            if figure.picture:
+                return row, figure, reason
+            if figure.why_not == VOICE:
+                voiced.add(row.id)
+            if time.monotonic() > deadline:
+                return None, figure, ""
+    return None, figure, ""
+
+
 @views.get("/review")
 @reads
 def review(visit: Visit) -> ResponseReturnValue:
     focus, history = asked(Focus), visit.history
-    row, figure, reason, why_not = None, None, "", ""
+    row: Row | None
+    figure: Figure | None
     if focus.id:  # after an undo, or for another of its parts
-        row = visit.row(focus.id)
+        row, reason = visit.row(focus.id), ""
         figure = figure_of(visit, row, focus.part)
     else:
-        for offer in islice(offers(visit.audible(focus.species)), MOST_TRIES):
-            figure = figure_of(visit, offer.row)
-            if figure.picture:
-                row, reason = offer
-                break
-            why_not = figure.why_not
+        row, figure, reason = _first_audible(visit, focus.species)
     confirmed = visit.here._replace(species=(row.heard_as,), verdicts=("right",)) if row else None
     examples = [one for one in history.best(confirmed, 2) if one != row] if confirmed else []
     (checked,) = history.db.execute("SELECT count(*) FROM detections WHERE verdict IS NOT NULL").fetchone()
     return visit.render(
         "review.html",
-        **{"row": row, "figure": figure, "reason": reason, "why_not": why_not, "examples": examples[:1]},
+        **{"row": row, "figure": figure, "reason": reason, "examples": examples[:1]},
         checked=checked,
         species=focus.species,
     )
