@@ -34,12 +34,11 @@ NOTES = 20  # in each waiting alert, which makes about 2 KB
 JURA = {"latitude": 46.5, "longitude": 6.0}
 
 
-def write_chorus(path, corpus, files):
-    """The first seconds of a recording of each of some species."""
-    firsts = [min(folder.iterdir()) for folder in sorted((corpus / "targets").iterdir())[:files]]
-    soundfile.write(
-        path, np.concatenate([read_audio(one, scene.RATE)[: 6 * scene.RATE] for one in firsts]), scene.RATE
-    )
+def write_chorus(path, corpus):
+    """The first seconds of a recording of each species, three times over."""
+    firsts = [min(folder.iterdir()) for folder in sorted((corpus / "targets").iterdir())]
+    songs = [read_audio(one, scene.RATE)[: 6 * scene.RATE] for one in firsts]
+    soundfile.write(path, np.concatenate(3 * songs), scene.RATE)
     return str(path)
 
 
@@ -53,7 +52,7 @@ def drain(args, count, round_trip_s, home_assistant):
         subscriber = stack.enter_context(Subscriber(broker))
         port = stack.enter_context(Link(broker.port, round_trip_s / 2)).port if round_trip_s else broker.port
         station = stack.enter_context(Station(folder, port))
-        sources = [{"file": write_chorus(folder / "chorus.wav", args.corpus, 30), "speed": 4}]
+        sources = [{"file": write_chorus(folder / "chorus.wav", args.corpus), "speed": 4}]
         station.start(sources=sources, mqtt={"home_assistant": home_assistant})
         while len(subscriber.received) < count:
             time.sleep(0.5)
@@ -103,7 +102,7 @@ def kills(args):
         station = stack.enter_context(Station(folder, broker.port)).configure(
             model=str(args.model.absolute()),
             location=JURA,
-            sources=[{"file": write_chorus(folder / "chorus.wav", args.corpus, 30), "speed": 20}],
+            sources=[{"file": write_chorus(folder / "chorus.wav", args.corpus), "speed": 20}],
             clips=True,
             mqtt={"home_assistant": True, "birdnet_go": True},
             notify={"url": phone.webhook["url"].replace("http", "json"), "events": "target"},
