@@ -8,6 +8,7 @@ from birdwatchd.audio.capture.wire import uptime
 from birdwatchd.errors import BirdwatchError
 from birdwatchd.models.species import Species
 from birdwatchd.outputs.output import Output
+from birdwatchd.outputs.runner import Runner
 from birdwatchd.station.config.schema import Config
 from birdwatchd.store.keeping.keeper import Keeper
 from birdwatchd.store.schema import BROKER
@@ -26,7 +27,7 @@ class Dispatcher:
         self._keeper, self._clip = keeper, clip
         self._publisher: Publisher | None = None
         self._workers: dict[str, Worker] = {}
-        self._leaving: dict[str, Worker | Publisher] = {}
+        self._leaving: dict[str, Runner] = {}
         self._health: dict[str, Any] = {}
 
     def route(self, config: Config, outputs: Sequence[Output]) -> None:
@@ -42,7 +43,7 @@ class Dispatcher:
                 runner.stop(0)
                 self._leaving[name] = runner
         for name in wanted & set(self._leaving):
-            self._leaving.pop(name).join(GOODBYE_S)
+            self._leaving.pop(name).thread.join(GOODBYE_S)
         self._workers = {name: one for name, one in self._workers.items() if name in wanted}
         for output in outputs:
             if output.name in self._workers:
@@ -60,13 +61,13 @@ class Dispatcher:
 
             self._publisher = Publisher(config, entities, self._keeper)
 
-    def _runners(self) -> dict[str, "Worker | Publisher"]:
+    def _runners(self) -> dict[str, Runner]:
         return {**({BROKER: self._publisher} if self._publisher else {}), **self._workers}
 
     def check_threads(self) -> None:
         """Raises BirdwatchError if one has died."""
         for name, runner in self._runners().items():
-            if not runner.is_alive():
+            if not runner.thread.is_alive():
                 raise BirdwatchError(f"the thread of {name} has died; a restart will send what is waiting")
 
     def health(self) -> dict[str, Any]:
@@ -100,5 +101,5 @@ class Dispatcher:
         for runner in runners:
             runner.stop(drain_s - GOODBYE_S, persist=persist)
         for runner in runners:
-            runner.join(max(0, end - uptime()))
+            runner.thread.join(max(0, end - uptime()))
         return sum(runner.outbox.depth() for runner in runners)

@@ -1,7 +1,6 @@
 """The thread of one output other than MQTT: it drains that outbox, and tries again when the far end fails."""
 
 import math
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
@@ -13,7 +12,7 @@ import msgspec
 from birdwatchd.audio.capture.wire import uptime
 from birdwatchd.errors import BirdwatchError
 from birdwatchd.outputs.output import Output, OutputError, RefusedError
-from birdwatchd.outputs.states import StateLog
+from birdwatchd.outputs.runner import Runner, StateLog
 from birdwatchd.store.events import Event
 from birdwatchd.store.keeping.keeper import Keeper
 from birdwatchd.store.keeping.outbox import READ_AHEAD
@@ -26,7 +25,7 @@ REFUSED_EACH_S = 2.0  # so that many refused events make only a trickle of reque
 FILL_S = 1.0  # that a batch waits for the disk to fill it
 
 
-class Worker:
+class Worker(Runner):
     """It is also the output's `Context`."""
 
     def __init__(
@@ -36,15 +35,13 @@ class Worker:
         health: Callable[[], dict[str, Any]],
         clip: Callable[[str, float], Path | None],
     ) -> None:
-        self.outbox = keeper.outbox(output.name)
-        self.health, self._clip, self._keeper = health, clip, keeper
+        super().__init__(output.name, keeper)
+        self.health, self._clip = health, clip
         self._key = f"output {output.name}"
         self._states = StateLog(output.name, "ok")
         self._refusal = ""
-        self._stop_at = math.inf
         self.configure(output)
-        self._thread = threading.Thread(target=self._work, name=output.name, daemon=True)
-        self._thread.start()
+        self.thread.start()
 
     @property
     def state(self) -> str:
@@ -53,17 +50,6 @@ class Worker:
     def configure(self, output: Output) -> None:
         self._output, self.outbox.read_ahead = output, max(READ_AHEAD, output.batch)
         self.outbox.hurry()
-
-    def is_alive(self) -> bool:
-        return self._thread.is_alive()
-
-    def stop(self, drain_s: float, *, persist: bool = False) -> None:
-        """With `persist`, a far end that fails is tried until the time is up."""
-        self._persist, self._stop_at = persist, uptime() + drain_s
-        self.outbox.wake()
-
-    def join(self, wait_s: float) -> None:
-        self._thread.join(wait_s)
 
     def _work(self) -> None:
         outbox, output = self.outbox, None

@@ -1,7 +1,6 @@
 """The thread that keeps a connection to the broker. Detection never waits for it."""
 
 import math
-import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ from birdwatchd.outputs.mqtt import messages
 from birdwatchd.outputs.mqtt.broker import connect
 from birdwatchd.outputs.mqtt.home_assistant import Integration
 from birdwatchd.outputs.mqtt.window import Refusals, Window
-from birdwatchd.outputs.states import StateLog
+from birdwatchd.outputs.runner import Runner, StateLog
 from birdwatchd.station.config.schema import Config
 from birdwatchd.store.keeping.keeper import Keeper
 from birdwatchd.store.keeping.outbox import FRESH_S, Letter
@@ -25,17 +24,15 @@ TAKE = 32
 CONNECTED = "connected"
 
 
-class Publisher:
+class Publisher(Runner):
     def __init__(self, config: Config, entities: Sequence[Species], keeper: Keeper) -> None:
-        self.outbox, self._keeper = keeper.outbox(BROKER), keeper
+        super().__init__(BROKER, keeper)
         self._states = StateLog("broker", CONNECTED, first="connecting")
         self._refusals = Refusals()
         self._home = Integration(keeper)
         self._health: dict[str, Any] | None = None
-        self._stop_at, self._persist = math.inf, False
         self.configure(config, entities)
-        self._thread = threading.Thread(target=self._work, name=BROKER, daemon=True)
-        self._thread.start()
+        self.thread.start()
 
     @property
     def connection_state(self) -> str:
@@ -55,17 +52,6 @@ class Publisher:
     def set_health(self, report: dict[str, Any]) -> None:
         self._health = report
         self.outbox.wake()
-
-    def is_alive(self) -> bool:
-        return self._thread.is_alive()
-
-    def stop(self, drain_s: float, *, persist: bool = False) -> None:
-        """Gives the outbox this long to drain, and says `offline`. With `persist`, it waits for a broker."""
-        self._persist, self._stop_at = persist, uptime() + drain_s
-        self.outbox.wake()
-
-    def join(self, wait_s: float) -> None:
-        self._thread.join(wait_s)
 
     def _work(self) -> None:
         retry_s = FIRST_RETRY_S
