@@ -25,6 +25,7 @@ from birdwatchd.outputs.dispatcher import Dispatcher
 from birdwatchd.place import week_of
 from birdwatchd.station.config.schedule import next_opening
 from birdwatchd.station.config.settings import Settings, load_settings
+from birdwatchd.station.lessons import LessonWatcher
 from birdwatchd.station.logbook import Logbook
 from birdwatchd.station.memory import enforce_limit
 from birdwatchd.station.monitor import Monitor
@@ -50,6 +51,7 @@ class Daemon:
         self._keeper = Keeper(settings.config.state_dir, self._clock)
         self._logbook = Logbook(settings, self._keeper, self._clock)
         self._dispatcher = Dispatcher(self._keeper, self._logbook.clip)
+        self._lessons = LessonWatcher(settings.model, settings.config.state_dir)
         self._selector = selectors.DefaultSelector()
         self._monitors: dict[str, Monitor] = {}
         self._page: Page | None = None
@@ -124,7 +126,7 @@ class Daemon:
         scope = self._scope_now(self._settings)
         for monitor in self._monitors.values():
             monitor.rest(resting)
-            monitor.reconfigure(self._settings.model, scope)
+            monitor.reconfigure(self._lessons.model, scope)
             self._logbook.save_progress(monitor)
         self._report_health()
 
@@ -149,7 +151,7 @@ class Daemon:
             "clock_synced": self._clock.synced(),
             "timezone": config.timezone,
             "version": __version__,
-            "model": self._settings.model.id,
+            "model": self._lessons.model.id,
             "uptime_s": round(now - self._started),
             "sources": sources,
             "load": round(self._load, 4),
@@ -197,7 +199,8 @@ class Daemon:
         gc.collect()  # an idle daemon might not collect the old model for hours
 
     def _apply(self, settings: Settings, previous: Settings | None) -> None:
-        config, model, scope = settings.config, settings.model, self._scope_now(settings)
+        self._lessons.configure(settings.model)
+        config, model, scope = settings.config, self._lessons.model, self._scope_now(settings)
         # Bouts that close here were heard under the old rules, so those stay until the engines have changed.
         for name, monitor in list(self._monitors.items()):
             if monitor.source in config.sources:

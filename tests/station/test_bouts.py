@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 import soundfile
 
+from birdwatchd.models.model import with_learnt
 from birdwatchd.station import scene
 from birdwatchd.store.queries import open_history
+from birdwatchd.store.writing import open_store
+from birdwatchd.training import verdicts
 from tests.station.rig import wait_for
 from tests.store.kept import ids_of
 
@@ -66,3 +69,16 @@ def test_the_time_in_which_the_microphone_was_dead_is_not_stored_as_recorded(sta
     station.start(sources=[{"file": "dying.wav", "speed": 1000}]).wait()
     with open_history(station.state_dir) as history:
         assert sum(one.seconds for one in history.minutes()) == pytest.approx(60)
+
+
+def test_a_running_station_takes_up_what_is_learnt_from_its_verdicts(singing, subscriber, model):
+    singing.env["WATCHDOG_USEC"] = "1000000"
+    singing.start()
+    wait_for(lambda: subscriber.bouts()[2:])
+    with open_store(singing.state_dir) as store:
+        for bout in subscriber.bouts():
+            wait_for(lambda bout=bout: store.row(bout["id"]) and store.row(bout["id"]).finished)
+            store.judge(bout["id"], "wrong")
+    assert verdicts.learn(singing.state_dir, None).accepted
+    learnt = with_learnt(model, singing.state_dir).id
+    subscriber.health(lambda one: one["model"] == learnt != model.id)
