@@ -39,7 +39,12 @@ def create_app(settings: PageSettings, report: Callable[[], Report] | None = Non
     )
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True, "undefined": StrictUndefined}
     app.jinja_env.filters.update(wording.FILTERS, printable=printable)
-    app.jinja_env.globals.update(link=link, parts=parts, condition=lambda: report and condition(report()))
+    app.jinja_env.globals.update(
+        link=link,
+        parts=parts,
+        shades_from=wording.SHADES_FROM,
+        condition=lambda: report and condition(report()),
+    )
     for module in (days, detections, learning, species, station, verdicts):
         app.register_blueprint(module.views)
     app.register_error_handler(HTTPException, _refuse)

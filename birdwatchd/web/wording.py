@@ -1,6 +1,9 @@
 """Dates, spans and numbers as the page writes them. Each is a filter in the templates."""
 
+from bisect import bisect_right
 from datetime import date
+
+SHADES_FROM = (1, 2, 5, 20)  # detections in an hour
 
 
 def day(moment: date) -> str:
@@ -40,8 +43,7 @@ def position(seconds: float) -> str:
 
 
 def shade(count: int) -> int:
-    """0 for none, then 1, 2 to 4, 5 to 19, and more."""
-    return sum(count >= least for least in (1, 2, 5, 20))
+    return bisect_right(SHADES_FROM, count)
 
 
 FILTERS = {one.__name__: one for one in (day, plural, thousands, brief, percent, span, position, shade)}
