@@ -41,7 +41,7 @@ class AudioFile(NamedTuple):
     holes: Sequence[tuple[float, float]] = ()  # the damaged spans so far, in seconds, which read as silence
 
     def frames(self, seconds: float) -> Iterator[np.ndarray]:
-        """(frames, channels) of float32, in new arrays that have as many samples as one channel has in that time."""
+        """(frames, channels) of float32, in new arrays with as many samples as one channel has in that time."""
         for channels, chunks in itertools.groupby(self.chunks, lambda chunk: chunk.shape[1]):
             yield from _in_blocks(chunks, max(1, round(seconds * self.rate / channels)))
 

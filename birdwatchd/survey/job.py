@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from birdwatchd.audio.capture.level import WINDOW_S, LevelMeter
 from birdwatchd.audio.files import open_audio
 from birdwatchd.audio.fingerprint import Fingerprint, fingerprint
 from birdwatchd.audio.headers import read_header
@@ -23,6 +24,8 @@ from birdwatchd.errors import InputError, UsageError
 from birdwatchd.models.model import Model, load_model
 from birdwatchd.place import Location
 from birdwatchd.survey.sites import recorder_in_name
+
+_LEVEL_FRAMES = 10_000  # of a block, that are enough to tell a flat line
 
 
 class Job(msgspec.Struct, frozen=True):
@@ -46,6 +49,7 @@ class Result(msgspec.Struct, frozen=True):
     recorder: str = ""
     notes: list[int] = []  # in each minute
     holes: list[tuple[float, float]] = []
+    is_flat: bool = False  # from start to end, as when the microphone is dead
     top_hz: float = FULL_HZ
 
     def bouts(self) -> Iterator[Bout]:
@@ -81,9 +85,18 @@ def run_job(job: Job, file: str, on_progress: Callable[[float], None] | None = N
         return Result(error=f"{file}: {error.strerror}")
 
 
+def _is_flat(frames: np.ndarray) -> bool:
+    level = LevelMeter().add(frames[:: 1 + len(frames) // _LEVEL_FRAMES], WINDOW_S)
+    return level is not None and level.state == "silent"
+
+
 def _run(job: Job, model: Model, path: Path, on_progress: Callable[[float], None] | None) -> Result:
+    is_flat = True
+
     def blocks() -> Iterator[np.ndarray]:
+        nonlocal is_flat
         for block in audio.frames(piece_s(model)):
+            is_flat = is_flat and _is_flat(block)
             yield block
             if on_progress and audio.duration_s:
                 on_progress(min(1, engine.position_s / audio.duration_s))
@@ -106,5 +119,9 @@ def _run(job: Job, model: Model, path: Path, on_progress: Callable[[float], None
                 notes=[count for _, count in engine.take_note_counts()],
             )
         return replace(
-            result, duration_s=engine.position_s, holes=list(audio.holes), top_hz=engine.mix.top_hz
+            result,
+            duration_s=engine.position_s,
+            holes=list(audio.holes),
+            is_flat=is_flat and engine.position_s > 0,
+            top_hz=engine.mix.top_hz,
         )

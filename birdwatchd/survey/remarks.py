@@ -18,13 +18,16 @@ class Remarks:
         self._untimed: defaultdict[str, list[str]] = defaultdict(list)  # files, by the cause
         self._files = self._bouts = self._disputed = 0
         self._seconds = 0.0
+        self._flat: list[str] = []
         self._narrow: list[tuple[str, float]] = []
 
     def add(self, file: str, result: Result) -> None:
         self._files += 1
         self._bouts += len(result.packed)
         self._seconds += result.duration_s
-        if result.top_hz <= NARROW_HZ:
+        if result.is_flat:
+            self._flat.append(file)
+        elif result.top_hz <= NARROW_HZ:
             self._narrow.append((file, result.top_hz))
         time = result.time
         if time.origin(self._zone) is None:
@@ -46,6 +49,8 @@ class Remarks:
             self._say(f"Name and header disagree in {plural(self._disputed - _LISTED, 'more file')}")
         for cause, files in self._untimed.items():
             self._say(f"No clock time for {_some(files)}: {cause}")
+        if self._flat:
+            self._say(f"Only a flat line in {_some(self._flat)}: was the microphone dead?")
         if self._narrow:
             names, tops = zip(*self._narrow, strict=True)
             self._say(f"No sound above {max(tops) / 1000:.1f} kHz in {_some(names)}: higher birds are missed")

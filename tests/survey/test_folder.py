@@ -111,6 +111,22 @@ def test_a_half_copied_file_gives_way_to_the_whole_and_not_the_reverse(analyze, 
     assert recorded_s() == 16
 
 
+def test_a_card_that_is_converted_to_flac_counts_once(analyze, songs):
+    wav = write(f"card/{NAME}", songs[0])
+    judge(analyze("card")[0]["Id"], "right")
+    flac = write(wav.with_suffix(".flac"), songs[0])
+    assert column(analyze("card"), "File") == [str(wav.absolute())]
+    wav.unlink()
+    assert [(row["File"], row["Verdict"]) for row in analyze("card")] == [(str(flac.absolute()), "right")]
+
+
+def test_a_dead_microphones_file_is_reported_and_is_no_time_recorded(analyze, songs):
+    write("card/a.wav", songs[0])
+    write("card/dead.wav", np.random.default_rng(0).integers(-1, 2, 5 * RATE, np.int16))
+    analyze("card")
+    assert ("Only a flat line in card/dead.wav" in analyze.err, recorded_s()) == (True, 8)
+
+
 def test_two_cards_at_one_mount_point_are_two_sites(analyze, songs):
     for song in songs:
         write(f"card/Data/{NAME}", song)

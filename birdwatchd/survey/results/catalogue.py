@@ -9,8 +9,11 @@ from typing import NamedTuple
 from birdwatchd.audio.fingerprint import Fingerprint, format_1_key, is_recording, shares_audio
 from birdwatchd.store.queries import History
 from birdwatchd.store.records import Recording
+from birdwatchd.survey.job import Result
 from birdwatchd.survey.results.recordings import extra_of
 from birdwatchd.survey.sites import card_name, card_of, is_same_place
+
+_PADDING_S = 0.1  # that a codec may add
 
 
 class Match(NamedTuple):
@@ -54,6 +57,18 @@ class Catalogue:
             elif one.path == str(path) and _was_edited(own, other):
                 match.earlier.append(one)
         return match
+
+    def in_other_format(self, path: Path, result: Result) -> Recording | None:
+        """The recording that this file was converted from, or to: its name, start and length are the same."""
+        assert result.fingerprint
+        keys = self._keys[result.fingerprint.label] if result.time.start else ()
+        for one in filter(None, map(self._history.recording, sorted(keys))):
+            other = Path(one.path)
+            is_beside = other.parent == path.parent or extra_of(one).recorder == result.recorder != ""
+            is_renamed = other.stem == path.stem and other.suffix.lower() != path.suffix.lower()
+            if is_beside and is_renamed and abs(one.duration_s - result.duration_s) < _PADDING_S:
+                return one
+        return None
 
     def note_site(self, file: str, recorder: str, site: str) -> None:
         """A file that is known tells the site of the new ones beside it."""

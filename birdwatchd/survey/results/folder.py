@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from birdwatchd.audio.fingerprint import fingerprint
+from birdwatchd.audio.fingerprint import fingerprint, is_recording
 from birdwatchd.cells import plural
 from birdwatchd.errors import BirdwatchError, InputError, UsageError
 from birdwatchd.models.species import Target
@@ -100,6 +100,11 @@ class ResultsFolder:
         if not match.same and self._is_part(source, match.whole):
             return
         others = [*match.same, *match.earlier]
+        if not others and (twin := self._catalogue.in_other_format(path, result)):
+            if is_recording(twin.path, twin.key):
+                self._say(f"{source.file}: left out, as it is {twin.path} in another format")
+                return
+            others = [twin]
         old = others.pop(0) if others else None
         extra = Extra(
             time=result.time,
@@ -110,7 +115,7 @@ class ResultsFolder:
             channel=result.channel,
             round=self._round,
             notes=result.notes,
-            holes=result.holes,
+            holes=[(0, result.duration_s)] if result.is_flat else result.holes,
         )
         site = call.site or self._site(source, result, old)
         start = result.time.origin(extra.zone)
