@@ -100,7 +100,7 @@ def main():
         "| Types | Sequences | Songs found | Pairs of a type put together | Of those put together, right |",
         end="",
     )
-    print(" Number of types right | ...within one |")
+    print(" Number of types right | ...within one |\n" + "|---" * 7 + "|")
     for kind, (songs, found, same, together, both, count, exact, near) in totals.items():
         shares = found / songs, both / same, both / together, exact / count, near / count
         print(f"| {kind} | {count:.0f} |", *(f"{100 * share:.0f} % |" for share in shares))
