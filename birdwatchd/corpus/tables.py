@@ -30,7 +30,10 @@ def read_text(path: Path) -> str:
         raise UsageError(f"{path}: {error.strerror}") from error
     if len(data) > MAX_BYTES:
         raise UsageError(f"{path}: a table may hold {MAX_BYTES // 1_000_000} MB at most")
-    text = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    found = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+    # What is valid as UTF-8 is that, even if a symbol in it looks likelier as Windows-1252.
+    is_utf_8 = (one for one in found if one.encoding == "utf_8" and b"\0" not in data)
+    text = next(is_utf_8, None) or found.best()
     if text is None or "\0" in str(text):
         raise UsageError(f"{path}: not a text file; save it as CSV in UTF-8")
     return str(text)

@@ -1,6 +1,7 @@
 """What the words of a label or of a folder's name say about a sound."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from itertools import takewhile
 
@@ -17,6 +18,7 @@ unsure uncertain unknown unidentified mystery imitation imitating mimic mimicry 
 _NOISES = {"noise", "noises", "silence", "wind", "rain", "traffic", "car", "cars", "speech"}
 _OTHERS = {"other", "others", "background", "backgrounds", "negative", "negatives", "nocall", "no_call"}
 _DESCRIBING, _DOUBTING = {"", *_DESCRIPTIONS.split()}, set(_DOUBTS.split())
+_HARMLESS = "♂♀✓✔✅+|="  # other signs, such as ~ and ≠, deny or doubt
 _BINOMIAL = re.compile(r"[a-z]{3,}(_[a-z]{2,}([aeiox]|[uinoe]s|um|[eou]r|on)){1,2}")
 
 
@@ -27,7 +29,10 @@ def _describes(word: str) -> bool:
 def is_doubtful(text: str) -> bool:
     """Whether it denies or questions what it names."""
     marked = bool(re.search(r"[?\uff1f]|^\W*[-!\u2013\u2212]|^\W+$", text.strip()))
-    return marked or bool(_DOUBTING & {*slug(text).split("_")})
+    signed = any(
+        sign == "¿" or unicodedata.category(sign) in ("Sm", "So") for sign in text if sign not in _HARMLESS
+    )
+    return marked or signed or bool(_DOUBTING & {*slug(text).split("_")})
 
 
 def names_nothing(text: str) -> bool:

@@ -153,6 +153,7 @@ def starts(files, manifest, table):
         *((text, False) for text in ("Great Reed Warbler", "Blyth's Reed Warbler", "Reed Warbler + Robin")),
         *((text, False) for text in ("not Reed Warbler", "?", "Reed Warbler?", "-Reed Warbler", "song?")),
         *((text, False) for text in ("Reed Warbler (maybe)", "Acrocephalus scirpaceus wrong", "-", "x")),
+        *((f"{sign}Reed Warbler", sign == "♂ ") for sign in ("~", "¿", "≠ ", "❌ ", "¬", "♂ ")),
     ],
 )
 def test_a_label_counts_only_if_it_surely_names_the_bird(files, text, counts):
