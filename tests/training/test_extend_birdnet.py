@@ -53,3 +53,13 @@ def test_a_frog_is_learnt_from_one_long_recording_and_the_birds_keep_their_rows(
 def test_a_fresh_birdnet_bundle_does_not_erase_it(taught_path, birdnet_files, capsys):
     assert main(["model", "birdnet", "--from", str(birdnet_files), "-o", str(taught_path)]) == 2
     assert "would lose Common Frog" in capsys.readouterr().err
+
+
+def test_a_species_that_fails_its_check_is_not_taught(birdnet_path, song, tmp_path, capsys):
+    (folder := tmp_path / "new/Avis varia").mkdir(parents=True)
+    for name, samples in (("a", croaks(0)), ("b", song("Turdus merula")[: 5 * RATE])):  # nothing in common
+        soundfile.write(folder / f"{name}.wav", samples, RATE)
+    arguments = ["train", "--extend", folder.parent, "--model", birdnet_path, "-o", tmp_path / "my.model"]
+    assert main(list(map(str, arguments))) == 1
+    assert capsys.readouterr().out.splitlines()[1].split()[2:8] == ["2", "2", "0%", "-", "-", "NOT"]
+    assert not (tmp_path / "my.model").exists()

@@ -160,6 +160,9 @@ def test_a_second_species_joins_the_first_whose_rows_stay(extended, tmp_path):
     assert named(second, sing(SONGS["Avis aliena"], 99)) == {"Avis aliena"}
     song = sing(SONGS["Avis arcuata"], 99).repeat(48000 // RATE)
     assert rows(second, song) == rows(first, song) != []
+    # The bundled model takes the second for a cardinal, and sooner than the new bird passes its limit.
+    blocks = np.array_split(sing(SONGS["Avis aliena"], 99), 41)
+    assert list(Engine(second, RATE).run(blocks)) == list(Engine(second, RATE).run([np.concatenate(blocks)]))
 
 
 @pytest.mark.parametrize("options", [[], ["--extend", "--model", BUNDLED]])
@@ -178,15 +181,6 @@ def test_recordings_that_the_base_knows_count_once_by_any_name(shared, model, so
     assert train(tmp_path, folder.parent, "--extend") == 0
     assert capsys.readouterr().out.splitlines()[1].split()[:3] == ["Red-rumped", "Swallow", str(len(files))]
     assert load_model(tmp_path / "out.model").species == model.species
-
-
-def test_a_species_that_fails_its_check_is_not_taught(tmp_path, capsys):
-    (folder := tmp_path / "new/Avis varia").mkdir(parents=True)
-    for seed, notes in enumerate([[(9000, 9200, 9000)], [(1600, 1900, 1500)]]):  # nothing in common
-        soundfile.write(folder / f"{seed}.wav", sing(notes, seed), RATE)
-    assert train(tmp_path, folder.parent, "--extend") == 1
-    assert capsys.readouterr().out.splitlines()[1].split()[2:8] == ["2", "2", "0%", "-", "-", "NOT"]
-    assert not (tmp_path / "out.model").exists()
 
 
 def test_a_voice_under_the_band_is_not_learnt_from_the_birds_behind_it(shared, tmp_path, capsys):

@@ -16,9 +16,10 @@ from birdwatchd.detection.candidates import (
     extent_of,
 )
 from birdwatchd.detection.intake import Piece
+from birdwatchd.detection.light.claims import Claims
 from birdwatchd.detection.light.history import History
 from birdwatchd.detection.light.phrases import Phrase, PhraseScorer
-from birdwatchd.detection.light.singers import EVIDENCE_MS, Singer, Singers, fuse
+from birdwatchd.detection.light.singers import Singer, Singers, fuse
 from birdwatchd.detection.scores import log_softmax
 from birdwatchd.detection.sounds import join_sounds
 from birdwatchd.models.lessons import trace_of
@@ -60,34 +61,10 @@ class MeanPosterior:
         ] + self._shifts / self._weight
 
 
-class _Claims:
-    """The segments in which a bird of a newer generation has been found. An older one's do not get them too."""
-
-    def __init__(self) -> None:
-        self._claimed: dict[int, tuple[int, np.ndarray]] = {}  # by the phrase's end: a generation, and a mask
-
-    def add(self, singer: Singer, generation: int) -> None:
-        parts = np.split(singer.own, np.cumsum([len(one.weights) for one in singer.phrases]))
-        oldest_ms = singer.phrases[-1].end_ms - EVIDENCE_MS
-        self._claimed = {end_ms: claim for end_ms, claim in self._claimed.items() if end_ms > oldest_ms}
-        for phrase, own in zip(singer.phrases, parts, strict=False):
-            first, mask = self._claimed.get(phrase.end_ms, (generation, own))
-            self._claimed[phrase.end_ms] = min(first, generation), mask | own
-
-    def cover(self, singer: Singer, generation: int) -> bool:
-        """Whether most of this singer's sound is taken."""
-        taken = []
-        for phrase in singer.phrases:
-            by, mask = self._claimed.get(phrase.end_ms, (generation, False))
-            taken.append(phrase.weights * mask * (by < generation))
-        weights = np.concatenate([phrase.weights for phrase in singer.phrases])
-        return bool(2 * np.concatenate(taken) @ singer.own > weights @ singer.own)
-
-
 class LightRecogniser:
     def __init__(self, model: Model, ranking: MeanPosterior | None = None, exact: bool = False) -> None:
         self._model, self._ranking = model, ranking
-        self._scorer, self._claims = PhraseScorer(model, exact=exact), _Claims()
+        self._scorer, self._claims = PhraseScorer(model, exact=exact), Claims()
         self._singers = [Singers(model.calibration) for _ in model.generations]
         self._histories = [History() for _ in model.generations]
         self._rows = [
@@ -102,38 +79,44 @@ class LightRecogniser:
     def process(self, piece: Piece, wanted: Wanted) -> Iterator[Candidate]:
         for history in self._histories:
             history.forget(self.known_ms)
-        yield from self.judge(self._scorer.process(piece), wanted)
-        self.known_ms = max(self.known_ms, self._scorer.known_ms)
+        yield from self.judge(self._scorer.process(piece), wanted, piece.last)
+        yield from self._claims.release(self._scorer.known_ms)
+        self.known_ms = self._claims.settled(max(self.known_ms, self._scorer.known_ms))
 
-    def judge(self, phrases: Iterable[Phrase], wanted: Wanted) -> Iterator[Candidate]:
+    def judge(self, phrases: Iterable[Phrase], wanted: Wanted, last: bool = True) -> Iterator[Candidate]:
         for phrase in phrases:
+            yield from self._claims.release(phrase.end_ms - 1)
             self.known_ms = phrase.end_ms
             if self._ranking:
                 self._ranking.add(phrase)
             for generation, scored in enumerate((phrase, *phrase.earlier)):
                 self._histories[generation].phrases.append(scored)
-                yield from self._candidates(generation, scored, wanted)
+                self._propose(generation, scored, wanted)
+            yield from self._claims.release(phrase.end_ms)
+        if last:
+            yield from self._claims.release(math.inf)
 
-    def _candidates(self, generation: int, phrase: Phrase, wanted: Wanted) -> Iterator[Candidate]:
+    def _propose(self, generation: int, phrase: Phrase, wanted: Wanted) -> None:
         model, rows = self._model, self._rows[generation]
         claims = generation < len(self._rows) - 1  # whether or not its birds are wanted
         for one in self._singers[generation].add(
             phrase, lambda bird: bird in rows and (claims or wanted(rows[bird]))
         ):
-            if generation and self._claims.cover(one, generation):
+            if self._claims.is_taken(one, generation):
                 continue
             row = rows[one.bird]
             untaught = float(one.cues @ model.calibration.cue_weights) + model.calibration.offsets[one.bird]
-            confidence = confidence_of(
-                untaught + (float(model.shifts(phrase.embedding)[row]) if model.lessons else 0)
-            )
-            if claims and confidence >= model.species[row].min_confidence:
-                self._claims.add(one, generation)
+            shift = float(model.shifts(phrase.embedding)[row]) if model.lessons else 0
+            confidence = confidence_of(untaught + shift)
+            if claims:
+                self._claims.claim(one, generation, confidence, model.species[row].min_confidence)
             if wanted(row):
-                trace = trace_of(phrase.embedding, untaught, model.network_mark)
-                yield Candidate(
-                    row, phrase.end_ms, confidence, one.score, one.cues, partial(self._extent, one), trace
+                extent, trace = (
+                    partial(self._extent, one),
+                    trace_of(phrase.embedding, untaught, model.network_mark),
                 )
+                candidate = Candidate(row, phrase.end_ms, confidence, one.score, one.cues, extent, trace)
+                self._claims.offer(candidate, one, generation)
 
     def _extent(self, singer: Singer, _sure: bool) -> Extent:
         sounds = join_sounds([one.sounds for one in singer.phrases])
