@@ -100,7 +100,10 @@ def _serve(args: argparse.Namespace, model: Path | None, language: str | None) -
     from birdwatchd.web.settings import PageSettings
 
     folder, host = args.folder.resolve(), args.host
-    password = read_secret("--password", None, args.password_file)
+    try:
+        password = read_secret("--password", None, args.password_file)
+    except UsageError as error:
+        raise UsageError(str(error).replace("_file", "-file", 1)) from None
     if os.access(folder, os.W_OK):
         with open_store(folder):
             pass  # an old store is brought up to date once, and not read whole for each view

@@ -1,5 +1,7 @@
 import pytest
 
+from birdwatchd.errors import UsageError
+from birdwatchd.station.config.settings import load_settings
 from birdwatchd.store.files import DATABASE_NAME
 from birdwatchd.web.access import OWN_SCRIPT, TRIES
 
@@ -48,6 +50,14 @@ def test_a_password_lets_in_only_the_browser_that_gave_it_and_only_from_the_page
     assert judge(stranger, garden) == 401
     assert judge(client, garden, Origin="http://example.com") == 403
     assert judge(client, garden) == 303
+
+
+def test_a_stations_password_comes_from_its_file_and_a_missing_one_stops_the_start(tmp_path):
+    (config := tmp_path / "config.yaml").write_text("web: {host: 0.0.0.0, password_file: secret}")
+    with pytest.raises(UsageError, match="web: password_file: cannot read"):
+        load_settings(config)
+    (tmp_path / "secret").write_text("open sesame\r\n")
+    assert load_settings(config).page.password == "open sesame"
 
 
 def test_guessing_is_cut_short(garden):

@@ -1,6 +1,5 @@
 import re
 
-import pytest
 from playwright.sync_api import expect
 
 from birdwatchd.models.species import Species
@@ -9,9 +8,8 @@ from tests.store.stored import ROBIN, WREN
 OWL = Species("Strix aluco", "Tawny Owl")
 
 
-@pytest.mark.parametrize("width", [320, 1280])
-def test_every_view_fits_the_screen_and_names_stay_text(garden, visit, width):
-    page = visit(garden.app(), "?days=7", width)
+def test_every_view_fits_the_screen_and_names_stay_text(garden, visit):
+    page = visit(garden.app(), "?days=7")
     single = page.locator("#hours li", has_text=garden.ODD.common_name).locator(".s1").bounding_box()
     assert single["width"] >= 9 and single["height"] >= 16
     page.locator("#hours").get_by_role("link", name=garden.ODD.common_name, exact=True).click()
@@ -20,7 +18,12 @@ def test_every_view_fits_the_screen_and_names_stay_text(garden, visit, width):
     for path in [None, "", "days", "species", "detections", "review", "learning", "health"]:
         if path is not None:
             page.goto(base + path)
-        assert page.evaluate("[document.documentElement.scrollWidth, document.scripts.length]") == [width, 1]
+        for width in (1280, 320):
+            page.set_viewport_size({"width": width, "height": 740})
+            assert page.evaluate("[document.documentElement.scrollWidth, document.scripts.length]") == [
+                width,
+                1,
+            ]
 
 
 def test_news_arrives_while_a_clip_plays_on_and_so_does_the_stations_silence(garden, visit):
@@ -65,6 +68,10 @@ def test_the_queue_is_worked_with_keys_and_each_step_is_undone(garden, visit):
         keys.press("z")
         expect(card).to_have_attribute("data-id", undone)
         assert garden.row(undone).verdict is None
+    page.goto(page.url.replace("review", "detections"))
+    for key in "jjku":
+        keys.press(key)
+    expect(page.locator(f"#d-{owl}")).to_have_attribute("data-verdict", "unsure")
 
 
 def test_a_tap_asks_for_the_password_once_and_the_card_stays_for_its_undo(garden, visit):
