@@ -2,9 +2,9 @@
 
 import logging
 import threading
-import time
 from pathlib import Path
 
+from birdwatchd.audio.capture.wire import pause_until, uptime
 from birdwatchd.models.learnt import stamp
 from birdwatchd.models.model import Model, with_learnt
 
@@ -32,7 +32,7 @@ class LessonWatcher:
 
     def _work(self) -> None:
         while True:
-            time.sleep(LOOK_S)
+            pause_until(uptime() + LOOK_S)
             self._look()
 
     def _look(self) -> None:

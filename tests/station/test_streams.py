@@ -46,7 +46,7 @@ def test_a_bout_that_a_gap_cuts_short_is_closed_and_reported(station, subscriber
     camera.packets = max(filter(needs_the_gap, range(4800, 4 * 48000, 4800))) // PACKET_FRAMES
     station.start(sources=[{"url": f"http://{LOGIN}@{camera.place}"}])
     wait_for(lambda: "missing" in station.log)
-    assert station.log.index(f"heard {song.name}") < station.log.index("missing")
+    assert wait_for(subscriber.bouts)[0]["common_name"] == song.name
 
 
 def test_a_stream_that_refuses_is_retried_ever_more_slowly_and_logged_once(station, subscriber, camera):
