@@ -10,23 +10,30 @@ from birdwatchd.errors import UsageError
 
 _YEARS = range(1980, 2100)  # a recorder whose clock was never set says 1970
 _FEWEST_DIGITS = 8  # in a date with a time
-# Those that mean one thing. IST and CST do not.
+# Those that mean one thing. IST and CST do not, and WEST may be a place.
 _ZONE_HOURS = {
     "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "BST": 1, "JST": 9, "AWST": 8, "ACST": 9.5, "AEST": 10, "AEDT": 11,
     "NZST": 12, "NZDT": 13, "EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7,
+    "MEZ": 1, "MESZ": 2, "MSK": 3, "SAST": 2, "SGT": 8, "HKT": 8, "KST": 9, "ACDT": 10.5, "BRT": -3, "AKST": -9,
+    "AKDT": -8, "HST": -10,
 }  # fmt: skip
 _OFFSET = re.compile(r"(?:UTC|GMT|Z)?(?:([+-])([01]?\d)(?:[:_.-]?([0-5]\d))?)?", re.IGNORECASE)
 
+_UTC = r"(?i:UTC|GMT)(?:[\s_]?[+-](?:1[0-4]|0?\d)(?:[:_.]?(?:00|30|45)|\.5)?)?"
+# Away from the time, and in any case, only names that are no words.
+_ZONE_ANYWHERE = (
+    rf"(?<![^\W_])(?:{_UTC}|(?i:CET|{'|'.join(one for one in _ZONE_HOURS if one[3:])}))(?![^\W_])"
+)
 _CLOCK = rf"""
     (?P<between> [-_$T@,\s]{{0,3}} | [\s_](?:at|um|à)[\s_] | \. | -birdnet-(?:RTSP_\d+-)? )
     (?: (?P<hour>\d\d | (?<!\d)\d(?=[-_:.h])) (?P<mark>[-_:.h\s]?) (?P<minute>\d\d) )
     (?: (?:(?P=mark)|m) (?P<second>\d\d) (?: [.,]?(?P<fraction>\d{{3}}(?:\d{{3}})?) | [.,]\d+ )? s? )? (?!\d)
-    (?: [-_\s]? (?P<half>(?i:[ap]))(?i:\.?m\.?)(?![A-Za-z]) )?
+    (?: [-_\s]? (?P<half>(?i:[ap]))(?i:(?:\.\s?)?m\.?)(?![A-Za-z\d]) )?
     (?: [_\s]? [(\[]? (?P<zone>
-        (?: (?<![_\s])[Zz] | Z$ | -?(?i:UTC|GMT) (?:[+-]\d\d?(?:[:_.]?(?:00|30|45)|\.5)?)?
-          | {"|".join(_ZONE_HOURS)} )(?![A-Za-z\d])
-        # A number after a hyphen may count the files, and one with decimals is a latitude.
-        | (?: [+-](?:0\d|1[0-4])[:_.-]?(?:00|30|45) | [+-]\d:(?:00|30|45) | \+(?:0?\d|1[0-4])(?!\.\d)
+        (?: (?<![_\s])[Zz] | Z$ | -?{_UTC} | {"|".join(_ZONE_HOURS)} )(?![A-Za-z\d])
+        # A number after a hyphen may count the files or be the end, and one with decimals is a latitude.
+        | (?: \+(?:0\d|1[0-4])[:_.-]?(?:00|30|45) | -(?:0\d|1[0-2])[:_.-]?00 | -0[239][:_.-]?30
+          | [+-]\d:(?:00|30|45) | \+(?:0?\d|1[0-4])(?!\.\d)
           | (?<=T\d{{6}})-[01]\d$ | (?<=T\d\d.\d\d.\d\d)-[01]\d$ )(?!\d)
     ) )?
 """
@@ -73,6 +80,13 @@ def parse_zone(text: str) -> tzinfo:
         raise UsageError(f"no time zone {text!r}; give one like Europe/Paris, UTC or UTC+1") from error
 
 
+def _zone_in_name(text: str) -> tzinfo:
+    text = re.sub(r"^-(?=[A-Z])|[\s_](?=[+-])", "", text.upper())
+    if text in _ZONE_HOURS:
+        return timezone(timedelta(hours=_ZONE_HOURS[text]))
+    return parse_zone(re.sub(r"\.5$", ":30", text))
+
+
 def _moment(match: re.Match[str], swap: bool = False) -> datetime | None:
     """None if there is no such time, or if its last four digits could as well count the files."""
     if not (match["second"] or match["half"] or match["mark"] in (":", ".", "h") or match["between"] in ("T", "")
@@ -81,12 +95,9 @@ def _moment(match: re.Match[str], swap: bool = False) -> datetime | None:
     year, month, day, hour, minute = map(int, match.group("year", "month", "day", "hour", "minute"))
     if match["half"] and 1 <= hour <= 12:
         hour = hour % 12 + 12 * (match["half"] in "pP")
-    zone = None
-    if text := match["zone"]:
-        text = re.sub(r"\.5$", ":30", re.sub("^-(?=[A-Za-z])", "", text))
-        if text not in _ZONE_HOURS and not _OFFSET.fullmatch(text):
-            return None
-        zone = timezone(timedelta(hours=_ZONE_HOURS[text])) if text in _ZONE_HOURS else parse_zone(text)
+    # 05.30-06.00 is from one time to another.
+    is_span = not match["second"] and match["between"] != "T" and re.match(r"-\d", match["zone"] or "")
+    zone = _zone_in_name(match["zone"]) if match["zone"] and not is_span else None
     second, microsecond = int(match["second"] or 0), int((match["fraction"] or "").ljust(6, "0"))
     if swap:
         month, day = day, month
@@ -117,9 +128,16 @@ def _in_figures(match: re.Match[str]) -> str:
 
 def time_in_name(path: PurePath) -> NameTime:
     stem = unicodedata.normalize("NFKC", path.stem).replace("\N{MINUS SIGN}", "-")
+    time = _time_in_stem(stem, path.parent.name)
+    if time.start and not time.start.tzinfo and (zone := re.search(_ZONE_ANYWHERE, stem)):
+        return NameTime(time.start.replace(tzinfo=_zone_in_name(zone[0])))
+    return time
+
+
+def _time_in_stem(stem: str, folder: str) -> NameTime:
     stem = _PIXEL.sub(r"\g<0>Z", _BIRDNET_GO_CLIP.sub(r"\1", stem))
-    if _ONLY_CLOCK.fullmatch(stem) and _DATE.fullmatch(path.parent.name):
-        stem = f"{path.parent.name}_{stem}"
+    if _ONLY_CLOCK.fullmatch(stem) and _DATE.fullmatch(folder):
+        stem = f"{folder}_{stem}"
     if start := parse_stamp(stem):
         return NameTime(start)
     if _UNIX_HEX.fullmatch(stem):
