@@ -24,7 +24,15 @@ _RAVEN_COLUMNS = {
     **dict.fromkeys(_NAMES + _REMARKS, ()),
 }
 _ROUNDING_S, _ESTIMATE = 0.25, 0.01  # by which a label may overrun: an MP3's length is only estimated
-_AUDACITY_LINE = re.compile(r"\s*(-?[\d.,]+)[\t ]+(-?[\d.,]+)(?:[\t ](.*))?")
+_EMPTY = " \t;,"
+_TIME = r'"?(-?[\d.,]*\d(?:[eE][+-]?\d+)?)"?'
+_POINT_TIME = _TIME.replace(".,", ".")
+# As Audacity writes a line, and as a spreadsheet saves it. Where commas part the cells, none is a decimal point.
+_AUDACITY_LINES = (
+    re.compile(rf'\s*{_TIME}[\t ]+{_TIME}(?:[\t ]"?([^\t]*?)"?(?:\t.*)?)?'),
+    re.compile(rf'\s*{_TIME} ?; ?{_TIME}(?: ?;"?([^;]*?)"?(?:;.*)?)?'),
+    re.compile(rf'\s*{_POINT_TIME}, ?{_POINT_TIME}(?:,(?!\d+,)"?(.*?)"?)?'),
+)
 
 
 class Label(NamedTuple):
@@ -47,7 +55,16 @@ def labels_beside(audio: Path) -> Path | None:
 def _holds_labels(path: Path) -> bool:
     """A plain .txt beside a recording may as well be the recordist's notes."""
     text = read_text(path)
-    return "begin time" in text.lower() or bool(re.search(r"^[\d.,]+\t[\d.,]+", text, re.MULTILINE))
+    if "begin time" in text.lower() or re.search(r"^[\d.,]+\t[\d.,]+", text, re.MULTILINE):
+        return True
+    lines = [line for line in text.splitlines() if line.strip(_EMPTY) and not line.startswith("\\")]
+    timed = sum(bool(re.match(rf"\s*{_TIME}[\t ;,]+{_TIME}", line[:100])) for line in lines)
+    return timed > 0 and 2 * timed >= len(lines)
+
+
+def _audacity_cells(line: str) -> tuple[str, str, str] | None:
+    match = next(filter(None, (form.fullmatch(line.rstrip(",")) for form in _AUDACITY_LINES)), None)
+    return match and (match[1], match[2], (match[3] or "").strip())
 
 
 def read_labels(path: Path, audio: Path) -> list[Label]:
@@ -68,9 +85,11 @@ def read_labels(path: Path, audio: Path) -> list[Label]:
         labels.append(label)
     if rows is None:
         for line, content in enumerate(text.splitlines(), 1):
-            if match := _AUDACITY_LINE.fullmatch(content):
-                labels.append(_label(path, line, match[1], match[2], (match[3] or "").split("\t")[0].strip()))
-            elif content.strip() and not content.startswith("\\"):  # a backslash opens a frequency range
+            if cells := _audacity_cells(content):
+                labels.append(_label(path, line, *cells))
+            elif content.strip(_EMPTY) and not content.startswith(
+                "\\"
+            ):  # a backslash opens a frequency range
                 raise UsageError(f"{path}, line {line}: neither an Audacity label nor a Raven table's header")
     spans = sorted(label for label in labels if label.end_s > label.start_s)
     if not spans:

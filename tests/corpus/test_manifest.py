@@ -211,3 +211,17 @@ def test_birdnet_analyzers_folders_keep_their_meaning(files, tmp_path):
 def test_a_species_in_doubt_is_refused(files, name):
     with pytest.raises(UsageError, match="is no sure species"):
         read_sources(files({"m.csv": f"path,species\nx/a.wav,{name}\n"}))
+
+
+@pytest.mark.parametrize(
+    "line", ["{};{};{}", "{},{},{}", '"{}"\t"{}"\t"{}"', "{}E+00\t{}E+00\t{}", "{} {} {}"]
+)
+def test_audacity_labels_are_read_as_a_spreadsheet_saves_them(files, line):
+    table = "\n".join(line.format(*row) for row in ((1.25, 3.5, "Reed Warbler"), (4.5, 5.75, "Robin")))
+    assert starts(files, REED, table) == {"Acrocephalus scirpaceus": [1.25]}
+
+
+def test_labels_with_commas_in_both_roles_are_refused_and_notes_are_no_labels(files):
+    with pytest.raises(UsageError, match="line 1"):
+        starts(files, REED, "1,25,3,5,Reed Warbler\n")
+    assert starts(files, REED, "By the hide\n46.5, 6.0\nWindy\n") == {"Acrocephalus scirpaceus": []}
