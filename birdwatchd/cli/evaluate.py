@@ -16,6 +16,10 @@ from birdwatchd.evaluation import report
 from birdwatchd.evaluation.conditions import Condition
 from birdwatchd.evaluation.metrics import confusion, measure
 from birdwatchd.evaluation.trials import cached_model, plan, run_cases
+from birdwatchd.models.bundle import read_optional_part
+from birdwatchd.models.model import BUNDLED
+from birdwatchd.training.data.met import is_met
+from birdwatchd.training.report import Provenance
 
 log = logging.getLogger(__name__)
 
@@ -42,15 +46,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     model = cached_model(args.model)
     names = {one.scientific_name: one.common_name for one in model.species_in(args.language)}
-    birds = read_sources(args.sources, folds=args.folds)
+    birds = read_sources(args.sources, folds=args.folds, known=model.called)
     listed = {one.path.resolve() for one in birds}
-    background = read_sources(args.background, folds=args.folds, labelled=False)
+    background = read_sources(args.background, folds=args.folds, labelled=False, known=model.called)
     cases = plan(
         model, birds + [one for one in background if one.path.resolve() not in listed], args.condition
     )
     if unknown := sorted({case.truth.species for case in cases[: len(birds)]} - set(names)):
         shown = ", ".join(unknown[:NAMES_SHOWN]) + (", ..." if len(unknown) > NAMES_SHOWN else "")
         log.warning("%d species are not in the model, and count as strangers: %s", len(unknown), shown)
+    provenance = read_optional_part(args.model or BUNDLED, "provenance", Provenance)
+    if provenance and (trained_on := sum(is_met(case.recording, provenance.met) for case in cases)):
+        log.warning(
+            "The model was trained on %d of these %d recordings, which flatter it", trained_on, len(cases)
+        )
     if args.plots:
         # A missing extra or a wrong folder should show before the long part.
         from birdwatchd.evaluation.figures import draw_all

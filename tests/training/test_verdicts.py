@@ -1,7 +1,9 @@
 """Learning from verdicts, with both kinds of model."""
 
+import json
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import pytest
@@ -154,3 +156,18 @@ def test_it_needs_only_the_base_install(false_bouts, tmp_path):
     arguments = ["train", "--verdicts", tmp_path, "-o", tmp_path / "my.model"]
     subprocess.run([sys.executable, "-c", code, *arguments], check=True)
     assert load_model(tmp_path / "my.model").lessons
+
+
+def test_a_bundle_of_the_first_release_can_learn(false_bouts, tmp_path):
+    with zipfile.ZipFile(BUNDLED) as new, zipfile.ZipFile(old := tmp_path / "old.model", "w") as archive:
+        for name in new.namelist():
+            data = new.read(name)
+            if name.endswith(".json"):
+                data = json.dumps(json.loads(data, object_pairs_hook=without_later_fields))
+            archive.writestr(name, data)
+    judge(tmp_path, false_bouts, "wrong")
+    assert verdicts.learn(tmp_path, old).accepted
+
+
+def without_later_fields(pairs):
+    return {key: value for key, value in pairs if key not in ("earlier", "lessons", "met", "failed")}
