@@ -44,6 +44,7 @@ WRONG_SPEEDS = (0.55, -0.72, -1.4, 1.8)  # backwards if negative
 BABBLES, MOST_CONTRASTS = 100, 400
 # Logits: of a new species in sound at large and in its own mean window, and of BirdNET's in sound at large.
 ABSENT_LOGIT, PRESENT_LOGIT, USUAL_LOGIT = -10, 6.5, -15
+FEW_LOGITS = 8  # shared among the recordings: the fewer, the further a new one lies from their mean
 CLAIM_LOGIT = 2  # a window counts as the species' from here on
 RIVALS, RIVAL_WEIGHT, CONTRAST_WEIGHT, MEAN_RIDGE = 1000, 20, 0.5, 50
 SHARE_OF_OTHER, MOST_SHARE_OF_OTHERS = (
@@ -136,7 +137,7 @@ class _Rows:
             row := self._model.index.get(name)
         ) is not None:  # it keeps what it knows, and adds what it misses
             weights, bias = self._weights[row], self._bias[row]
-        added = direction * max(PRESENT_LOGIT - weights @ mean - bias, 0)
+        added = direction * max(PRESENT_LOGIT + FEW_LOGITS / max(len(own), 3) - weights @ mean - bias, 0)
         return np.concatenate([[bias - added @ usual], weights + added], dtype=np.float32)
 
     def fit(self, heard: dict[Recording, _Heard], targets: set[Recording]) -> dict[str, Floats]:
