@@ -111,6 +111,15 @@ def test_a_half_copied_file_gives_way_to_the_whole_and_not_the_reverse(analyze, 
     assert recorded_s() == 16
 
 
+def test_a_file_that_is_renamed_keeps_its_site_and_verdict_and_takes_its_new_time(analyze, songs):
+    path = write("card/REC001.wav", songs[0])
+    judge(analyze("card")[0]["Id"], "right")
+    for day in ("20270412", "20270413"):
+        path = path.rename(f"card/{day}_053000.wav")
+        (row,) = analyze("card", "--timezone", "UTC")
+        assert (row["Site"], row["Verdict"], row["Time"][8:10]) == ("card", "right", day[-2:])
+
+
 def test_a_card_that_is_converted_to_flac_counts_once(analyze, songs):
     wav = write(f"card/{NAME}", songs[0])
     judge(analyze("card")[0]["Id"], "right")

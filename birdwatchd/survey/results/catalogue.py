@@ -18,7 +18,7 @@ _PADDING_S = 0.1  # that a codec may add
 
 class Match(NamedTuple):
     same: list[Recording]  # format 1 held a file again for each place where it had been
-    earlier: list[Recording]  # as the file was before it was whole, or before it was edited
+    earlier: list[Recording]  # as the file was before it was whole, or before it was edited or renamed
     whole: list[Recording]  # of which the file is only a part
 
 
@@ -26,6 +26,7 @@ class Catalogue:
     def __init__(self, history: History) -> None:
         self._history = history
         self._keys: defaultdict[str, set[bytes]] = defaultdict(set)  # by label, or by name if there is none
+        self._by_audio: dict[tuple[int, ...], bytes] = {}
         self._sites: dict[str | Path, str] = {}  # of the recorders and the cards in this run
         self._last: dict[
             tuple[str, str], Recording
@@ -39,6 +40,8 @@ class Catalogue:
     def add(self, recording: Recording) -> None:
         known = extra_of(recording).fingerprint
         self._keys[known.label if known else Path(recording.path).name].add(recording.key)
+        if known and any(known.probes):
+            self._by_audio[known.probes] = recording.key
 
     def match(self, path: Path, own: Fingerprint) -> Match:
         """`path` is absolute. Raises OSError."""
@@ -55,6 +58,12 @@ class Catalogue:
             elif shares_audio(path, own, other):
                 (match.earlier if other.extent < own.extent else match.whole).append(one)
             elif one.path == str(path) and _was_edited(own, other):
+                match.earlier.append(one)
+        if not any(match) and (one := self._history.recording(self._by_audio.get(own.probes, b""))):
+            is_same_file = not extra_of(one).time.start or extra_of(one).modified_s == int(
+                path.stat().st_mtime
+            )
+            if is_same_file and not is_recording(one.path, one.key):
                 match.earlier.append(one)
         return match
 

@@ -111,6 +111,7 @@ class ResultsFolder:
             zone_name=call.zone_name or (extra_of(old).zone_name if old else None),
             fingerprint=result.fingerprint,
             recorder=result.recorder,
+            modified_s=int(path.stat().st_mtime),
             location=result.location,
             channel=result.channel,
             round=self._round,

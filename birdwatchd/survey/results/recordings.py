@@ -25,6 +25,7 @@ class Extra(msgspec.Struct, frozen=True, omit_defaults=True):
     zone_name: str | None = None
     fingerprint: Fingerprint | None = None  # None for a file that has not been seen since format 1
     recorder: str = ""
+    modified_s: int = 0  # the file's own date, which a new name leaves as it is
     location: Location | None = None  # whose species were listened for
     channel: int | None = None
     round: int = 0  # of the folder's settings
