@@ -3,7 +3,7 @@
 python benchmarks/channels.py [--model FILE] [--take N] [--files GLOB]
 
 A bird counts if the same model finds it on any one channel alone. The mixer's constants were chosen on
-takes 0 and 1 of each species' recordings, so the default is another.
+passive/ and on takes 0 and 1 of each species' recordings, so the default is another take.
 """
 
 import argparse
@@ -57,6 +57,10 @@ def scenes(one, other, rng):
             False,
         ),
         "spaced pair in a wood": ([in_wood(one, 0.7), in_wood(one, 1)], False),
+        "spaced pair, a bird to each side": (
+            [in_wood(one, 1) + in_wood(other, 0.6), in_wood(one, 0.6) + in_wood(other, 1)],
+            True,
+        ),
         "spaced pair, a bird near each": (
             [in_wood(one, 1) + in_wood(other, 0.15), in_wood(one, 0.15) + in_wood(other, 1)],
             True,
@@ -74,6 +78,7 @@ def main():
     parser.add_argument("--take", type=int, default=2, help="which of each species' recordings")
     parser.add_argument("--files", help="in their place, such as 'field/*'; all that is found there counts")
     parser.add_argument("--only", default="", help="a pattern for the scenes' names")
+    parser.add_argument("--mean", action="store_true", help="also try the mean of the channels")
     corpus.add_argument(parser)
     args = parser.parse_args()
     model, scope, rng = load_model(args.model), Scope(location=args.location), np.random.default_rng(0)
@@ -99,12 +104,15 @@ def main():
                 wanted = names | others if both else names
                 if scene.startswith("spaced"):  # no channel has the recording as it was
                     wanted = wanted & (hear(frames[:, :1])[0] | hear(frames[:, 1:])[0])
-                (found, cpu_s), (by_mean, _) = hear(frames), hear(frames.mean(axis=1, keepdims=True))
+                found, cpu_s = hear(frames)
+                by_mean = hear(frames.mean(axis=1, keepdims=True))[0] if args.mean else set()
                 counts = [len(wanted & these) for these in (wanted, found, by_mean)]
                 rows[scene] = rows.get(scene, 0) + np.array([*counts, cpu_s, mono_s * len(frames) / COUNT])
     print("| Channels | Birds found alone | Kept | Kept by a mean | CPU against mono |\n" + "|---" * 5 + "|")
     for scene, (wanted, kept, by_mean, cpu_s, mono_s) in rows.items():
-        print(f"| {scene} | {wanted:.0f} | {kept:.0f} | {by_mean:.0f} | {cpu_s / mono_s:.2f} |")
+        print(
+            f"| {scene} | {wanted:.0f} | {kept:.0f} | {int(by_mean) if args.mean else ''} | {cpu_s / mono_s:.2f} |"
+        )
 
 
 if __name__ == "__main__":

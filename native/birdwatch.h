@@ -155,8 +155,8 @@ typedef struct {
     size_t capacity, count;
 } bw_mix;
 
-/* Makes one channel of several, at any rate. If it `separates`, it leaves out a channel while that has birds of
- * its own beside the mix's. NULL if memory is short. */
+/* Makes one channel of several, at any rate. If it `separates`, it leaves out a channel while that has sounds
+ * that the mix lacks. NULL if memory is short. */
 bw_mixer *bw_mixer_create(int rate, int channels, int separates);
 void bw_mixer_destroy(bw_mixer *mixer);
 /* In frames. The mixer holds back from one step to just under two. */

@@ -5,8 +5,8 @@
  * those already in the mix lack. The weights are the same at all frequencies and change slowly, so the result
  * has no artefacts; and while the lead is alone, it passes unchanged.
  *
- * Two birds at once are harder to name than each alone. So where the lead and another channel each have a sound
- * that the other hardly hears, that channel can be set apart, for an engine of its own. */
+ * Two birds at once are harder to name than each alone, and a faint one is lost in two channels' noise. So a
+ * channel with a sound that the lead hardly hears can be set apart, for an engine of its own. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,10 +39,12 @@
 #define PEAK_FALL_DB 0.1f /* a step */
 #define MAX_GAIN_DB 30.0f
 
-#define APART_DB 12.0f      /* by which each of two channels must hear a sound better for them to part... */
-#define APART_NEWS_DB 6.0f  /* ...and then by this much, summed over the bands... */
-#define RIVAL_STEPS 120     /* ...both within 5 s */
-#define APART_STEPS 230
+#define APART_DB 12.0f     /* by which a channel must hear a sound better to be set apart... */
+#define APART_SHARE 0.4f   /* ...or, as a faint sound has no more to give, by this share of its rise... */
+#define APART_NEWS_DB 3.0f /* ...and then by this much, summed over the bands */
+#define APART_STEPS 230    /* 10 s */
+#define RIVAL_STEPS 230    /* for so long after a sound of its own, the lead keeps its place from one that is apart */
+#define PAUSE_STEPS 35     /* and that one takes over only after so long without a sound */
 
 typedef struct {
     float thinned[BINS + STEP];
@@ -54,7 +56,7 @@ typedef struct {
     float agreement;     /* with the lead: negative if they would cancel */
     float sign, weight, last_weight;
     int hold;         /* steps for which it stays in the mix */
-    int own, lacking; /* steps to go since it had a sound that the lead lacked, and the reverse */
+    int lacking;      /* steps to go since the lead had a sound that it lacked */
     int apart;        /* steps for which it stays apart */
 } channel;
 
@@ -162,19 +164,24 @@ static void choose_lead(bw_mixer *self) {
         for (int b = 0; b < BANDS; b++) evidence += one->clear[b];
         one->recent += RECENT_RATE * (evidence - one->recent);
         one->usual += USUAL_RATE * (evidence - one->usual);
-        if (!one->apart && merit(one) > merit(best)) best = one;
+        const int is_free = !one->apart || (!one->lacking && one->apart < APART_STEPS - PAUSE_STEPS);
+        if (is_free && merit(one) > merit(best)) best = one;
     }
     if (merit(best) <= TAKEOVER * merit(lead)) return;
-    const int own = best->own, lacking = best->lacking;
-    lead->own = lacking, lead->lacking = own, best->own = best->lacking = best->hold = 0;
+    lead->lacking = best->lacking = best->hold = best->apart = 0;
     self->lead = (int)(best - self->channels);
 }
 
-/* How far the sounds of a channel stand over the `others`' rise, beyond a margin. */
-static float news(const channel *one, const float *others, float margin_db) {
+/* How far the sounds of a channel stand over the `others`' rise, beyond a margin of at most `share` of their own. */
+static float news(const channel *one, const float *others, float margin_db, float share) {
     float sum = 0;
-    for (int b = 0; b < BANDS; b++) sum += most(0, least(one->clear[b], one->rise[b] - others[b] - margin_db));
+    for (int b = 0; b < BANDS; b++)
+        sum += most(0, least(one->clear[b], one->rise[b] - others[b] - least(margin_db, share * one->rise[b])));
     return sum;
+}
+
+static int stands_apart(const channel *one, const float *others) {
+    return news(one, others, APART_DB, APART_SHARE) > APART_NEWS_DB;
 }
 
 static void cover(float *covered, const channel *one) {
@@ -188,12 +195,9 @@ static void set_apart(bw_mixer *self) {
     for (int was_apart = 1; was_apart >= 0; was_apart--) /* those come first, and spare their twins */
         for (channel *one = self->channels; one < self->channels + self->count; one++) {
             if (one == lead || (one->apart > 0) != was_apart) continue;
-            const int own = news(one, covered, APART_DB) > APART_NEWS_DB;
-            one->own = own ? RIVAL_STEPS : one->own - (one->own > 0);
-            one->lacking = news(lead, one->rise, APART_DB) > APART_NEWS_DB ? RIVAL_STEPS : one->lacking - (one->lacking > 0);
+            one->lacking = stands_apart(lead, one->rise) ? RIVAL_STEPS : one->lacking - (one->lacking > 0);
             one->apart -= one->apart > 0;
-            /* Once apart, it stays so to the end of its song. */
-            if ((one->own && one->lacking) || (own && one->apart)) one->apart = APART_STEPS, one->hold = 0;
+            if (stands_apart(one, covered)) one->apart = APART_STEPS, one->hold = 0;
             if (one->apart) cover(covered, one);
         }
 }
@@ -220,7 +224,7 @@ static void choose_guests(bw_mixer *self) {
         channel *best = NULL;
         float most_news = 0;
         for (channel *one = self->channels; one < self->channels + self->count; one++) {
-            const float brings = news(one, covered, GUEST_DB) * (one->hold ? TAKEOVER * TAKEOVER : 1);
+            const float brings = news(one, covered, GUEST_DB, 1) * (one->hold ? TAKEOVER * TAKEOVER : 1);
             if (brings > most_news) best = one, most_news = brings;
         }
         if (!best) return;

@@ -14,7 +14,7 @@ def check_channel(channel: int, channels: int, what: str = "the source") -> None
 
 
 class Solo(NamedTuple):
-    """Unbroken audio of a channel that was left out of the mix, as it has birds of its own at the same time."""
+    """Unbroken audio of a channel that was left out of the mix, as it has birds of its own."""
 
     channel: int  # from 1
     first: int  # its place in the block of the mix that it came with

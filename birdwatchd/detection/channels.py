@@ -1,9 +1,10 @@
 """An engine for audio of any number of channels.
 
-One engine hears the mix. While a channel has birds of its own at the same time, another hears that channel.
+One engine hears the mix. While a channel has birds of its own, another hears that channel.
 """
 
 import itertools
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -21,6 +22,7 @@ from birdwatchd.models.model import Model
 from birdwatchd.tracks.binding import Floats
 
 Record = TypeVar("Record", Alert, Bout)
+LEAD_IN_S = 2  # of a channel, before it is set apart: its engine must learn the noise
 _MIX = 0  # in place of a channel's number
 
 
@@ -28,7 +30,8 @@ class _Listener(msgspec.Struct):
     engine: Engine
     shift_s: float = 0  # from its seconds to those of the mix
     since_s: float = 0  # in the mix: where its last run began...
-    end: int | None = None  # ...and the sample that it has reached, until the run ends
+    end: int = 0  # ...and the sample that it has reached
+    is_running: bool = False
 
 
 class _SharedBout(msgspec.Struct):
@@ -59,6 +62,9 @@ class ChannelEngine:
         self._open: dict[str, _SharedBout] = {}
         self._mixed = self._count = 0
         self._has_begun = False
+        self._recent: deque[tuple[int, Floats]] = (
+            deque()
+        )  # blocks of several channels, with their first samples
         self.budget = LookBudget()
         self.keeps_audio = False
 
@@ -73,10 +79,14 @@ class ChannelEngine:
             events = self._hear(self._mixer.flush())
             self._mixer = Mixer(self._rate, frames.shape[1], self._channel, separates=True)
             self._has_begun = True
+            self._recent.clear()
+        if frames.shape[1] > 1 and self._channel is None:
+            self._remember(frames)
         return events + self._hear(self._mixer.process(frames))
 
     def flush(self) -> list[Event]:
         events = self._hear(self._mixer.flush())
+        self._recent.clear()
         return events + [one for channel in self._listeners for one in self._end_run(channel)]
 
     def run(self, blocks: Iterable[Floats]) -> Iterator[Bout]:
@@ -101,6 +111,7 @@ class ChannelEngine:
         return [_joined(parts[name], shared.number) for name, shared in self._open.items()]
 
     def take_note_counts(self) -> list[tuple[int, int]]:
+        """Those of the mix."""
         return self.mix.take_note_counts()
 
     def reconfigure(self, model: Model, scope: Scope) -> list[Event]:
@@ -120,6 +131,17 @@ class ChannelEngine:
                 heard[len(heard) - len(own) :] += own
         return samples
 
+    def _remember(self, frames: Floats) -> None:
+        recent = self._recent
+        recent.append((recent[-1][0] + len(recent[-1][1]) if recent else self._mixed, frames.copy()))
+        while len(recent) > 1 and recent[1][0] <= self._mixed - LEAD_IN_S * self._rate:
+            recent.popleft()
+
+    def _lead_in(self, channel: int, start: int, end: int) -> Floats:
+        """As much of it as has come since the last gap."""
+        parts = (block[max(0, start - at) : max(0, end - at), channel - 1] for at, block in self._recent)
+        return np.concatenate([np.empty(0, np.float32), *parts])
+
     def _hear(self, mono: Floats) -> list[Event]:
         """Listeners take turns each second, so that their events come in the order of time."""
         solos, first, events = self._mixer.solos, self._mixed, []
@@ -131,7 +153,7 @@ class ChannelEngine:
                 if len(part := samples[max(0, start - at) : max(0, end - at)]):
                     events += self._feed_apart(channel, first + max(start, at), part)
             for channel, listener in self._listeners.items():
-                if listener.end is not None and listener.end < first + end:
+                if listener.is_running and listener.end < first + end:
                     events += self._end_run(channel)
         return events
 
@@ -140,11 +162,13 @@ class ChannelEngine:
             engine = Engine(self._model, self._rate, self._scope, ranking=self._ranking)
             self._listeners[channel] = _Listener(engine)
         listener, events = self._listeners[channel], []
-        if listener.end != first:
+        if not listener.is_running or listener.end != first:
             events = self._end_run(channel)
+            lead_in = self._lead_in(channel, max(listener.end, first - LEAD_IN_S * self._rate), first)
+            first, samples = first - len(lead_in), np.concatenate([lead_in, samples])
             listener.since_s = first / self._rate
             listener.shift_s = listener.since_s - listener.engine.position_s
-        listener.end = first + len(samples)
+        listener.end, listener.is_running = first + len(samples), True
         return events + self._feed(channel, samples)
 
     def _feed(self, channel: int, samples: Floats) -> list[Event]:
@@ -153,7 +177,7 @@ class ChannelEngine:
         return self._share(channel, engine.process(np.ascontiguousarray(samples)))
 
     def _end_run(self, channel: int) -> list[Event]:
-        self._listeners[channel].end = None
+        self._listeners[channel].is_running = False
         return self._share(channel, self._listeners[channel].engine.flush())
 
     def _share(self, channel: int, events: list[Event]) -> list[Event]:
