@@ -11,6 +11,7 @@ from birdwatchd.store import schema
 
 DATABASE_NAME = "detections.db"
 JOURNAL_NAME = "birdwatchd-journal.sqlite"  # in its place, in a results folder of format 1
+_LAST_FORMAT = 99  # a greater number is damage
 _NOT_WRITABLE = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL)
 
 
@@ -32,7 +33,8 @@ def error_code(error: Exception) -> int:
 
 
 def is_damage(error: Exception) -> bool:
-    return error_code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    is_bad_header = str(error) == "unsupported file format"  # it has no code of its own
+    return is_bad_header or error_code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def connect(name: str | Path, timeout_s: float = 5) -> sqlite3.Connection:
@@ -79,6 +81,8 @@ def is_cut_short(db: sqlite3.Connection) -> bool:
 def format_of(db: sqlite3.Connection, path: Path) -> int:
     """0 for an empty database. Raises UsageError for a format that is yet to come."""
     (version,) = db.execute("PRAGMA user_version").fetchone()
+    if not 0 <= version <= _LAST_FORMAT or (not version and has_table(db, "details")):
+        raise DamagedError(f"its header gives the format {version}")
     if version > schema.FORMAT_VERSION:
         raise UsageError(f"{path} was written by a newer birdwatchd (format {version}); upgrade to open it")
     return version

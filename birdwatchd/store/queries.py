@@ -19,11 +19,13 @@ from birdwatchd.store import migration, rows
 from birdwatchd.store.files import (
     DATABASE_NAME,
     JOURNAL_NAME,
+    DamagedError,
     connect,
     connect_read_only,
     format_of,
     has_table,
     is_cut_short,
+    is_damage,
 )
 from birdwatchd.store.records import (
     UNDATED,
@@ -304,14 +306,26 @@ class _OldHistory(History):
         return Details(payload, b"") if payload else self._old._stored_details(seq)
 
 
-def _salvage(path: Path, copy: sqlite3.Connection) -> sqlite3.Connection:
+def _salvage(path: Path, copy: sqlite3.Connection) -> History:
     from birdwatchd.store.keeping.repair import copy_readable
 
-    count = copy_readable(path, copy)
-    log.warning("%s has been cut short. These are the %d detections that can be read.", path, count)
+    if not (count := copy_readable(path, copy)):
+        raise DamagedError("the database is damaged, and no row is left in it")
+    log.warning("%s is damaged or cut short. These are the %d detections that can be read.", path, count)
     while migration.step(copy):
         pass
-    return copy
+    return History(copy)
+
+
+def _read(path: Path, stack: ExitStack) -> History:
+    db = stack.enter_context(closing(connect_read_only(path)))
+    if format_of(db, path) and is_cut_short(db):
+        raise DamagedError("it is cut short")
+    if not has_table(db, "detections"):
+        raise UsageError(f"{path} holds no detections yet")
+    if format_of(db, path) < FORMAT_VERSION or migration.is_under_way(db):
+        return _OldHistory(db, stack.enter_context(closing(connect(""))))
+    return History(db)
 
 
 @contextmanager
@@ -335,14 +349,12 @@ def open_history(folder: Path) -> Iterator[History]:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     try:
         with ExitStack() as stack:
-            db = stack.enter_context(closing(connect_read_only(path)))
-            if format_of(db, path) and is_cut_short(db):
-                db = _salvage(path, stack.enter_context(closing(connect(""))))
-            if not has_table(db, "detections"):
-                raise UsageError(f"{path} holds no detections yet")
-            if format_of(db, path) < FORMAT_VERSION or migration.is_under_way(db):
-                yield _OldHistory(db, stack.enter_context(closing(connect(""))))
-            else:
-                yield History(db)
+            try:
+                history = _read(path, stack)
+            except sqlite3.Error as error:
+                if not is_damage(error):
+                    raise
+                history = _salvage(path, stack.enter_context(closing(connect(""))))
+            yield history
     except sqlite3.Error as error:
         raise BirdwatchError(f"cannot read the detections in {folder}: {error}") from error

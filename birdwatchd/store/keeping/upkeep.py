@@ -13,7 +13,7 @@ from birdwatchd.detection.records import format_time
 from birdwatchd.store import rows
 from birdwatchd.store.events import Event
 from birdwatchd.store.files import transaction
-from birdwatchd.store.records import DamagedRowError, Delivery, pack, summarise, unpack
+from birdwatchd.store.records import DamagedRowError, Delivery, pack, summarise, to_ms, unpack
 
 OUTBOX_LIMIT = 1_000_000  # for each output: a month of one alert and its bout every 5.4 s, day and night
 SHORT_OF_BYTES = 30_000_000  # less than clips leave free, so that clips never cost any history
@@ -22,6 +22,7 @@ ALWAYS_KEPT = 10_000  # detections. They take so little room that deleting them 
 BATCH = 1000
 PAGE_BYTES = 100_000  # of packed events, which take five times as much in memory
 CLOCK_STEP_S = 0.1
+_REDATED_MS = 1000  # by which a row and its object may differ after the clock has stepped
 _PRUNED_KEY = "last deleted"
 
 
@@ -88,17 +89,30 @@ def unfinished_bouts(db: sqlite3.Connection) -> Iterator[Event]:
 
 
 def verify(db: sqlite3.Connection, after: int) -> int | None:
-    """Sets aside the damaged notes in a batch of rows. Returns where to go on, or None at the end."""
+    """Sets aside the damaged notes in a batch of rows. Returns where to go on, or None at the end.
+
+    The columns of `detections` have no checksum, so one that differs from the published object is mended.
+    """
     found = db.execute(
-        f"SELECT seq, payload FROM details WHERE seq > ? ORDER BY seq LIMIT {BATCH}", (after,)
+        """SELECT seq, payload, start, id, scientific_name, common_name, confidence
+           FROM details LEFT JOIN detections USING (seq) WHERE seq > ? ORDER BY seq LIMIT ?""",
+        (after, BATCH),
     ).fetchall()
-    for seq, packed in found:
+    for seq, packed, start, *stored in found:
         try:
-            unpack(packed)
-        except DamagedRowError:
+            one = summarise(unpack(packed))
+        except (DamagedRowError, msgspec.DecodeError):
             with transaction(db):
                 rows.set_aside(db, "details", packed)
                 db.execute("DELETE FROM details WHERE seq = ?", (seq,))
+            continue
+        right, right_start = [one.id, one.scientific_name, one.common_name, one.confidence], to_ms(one.start)
+        if stored != right or not (isinstance(start, int) and abs(start - right_start) <= _REDATED_MS):
+            db.execute(
+                """UPDATE OR IGNORE detections SET id = ?1, scientific_name = ?2, common_name = ?3,
+                   confidence = ?4, start = ?5, species = iif(verdict IS NULL, ?2, species) WHERE seq = ?6""",
+                (*right, right_start, seq),
+            )
     return found[-1][0] if len(found) == BATCH else None
 
 
