@@ -1,16 +1,21 @@
 """From an alert to the finished record: what is stored, and what is announced."""
 
+from datetime import UTC, datetime, timedelta
+
 import numpy as np
 import pytest
 import soundfile
 
 from birdwatchd.models.model import with_learnt
 from birdwatchd.station import scene
+from birdwatchd.station.demo import free_port
 from birdwatchd.store.queries import open_history
+from birdwatchd.store.rows import unpack_event
 from birdwatchd.store.writing import open_store
 from birdwatchd.training import verdicts
-from tests.station.rig import wait_for
+from tests.station.rig import Station, wait_for
 from tests.store.kept import ids_of
+from tests.store.stored import store_detections
 
 
 def played(station, samples, speed=1000):
@@ -82,3 +87,26 @@ def test_a_running_station_takes_up_what_is_learnt_from_its_verdicts(singing, su
     assert verdicts.learn(singing.state_dir, None).accepted
     learnt = with_learnt(model, singing.state_dir).id
     subscriber.health(lambda one: one["model"] == learnt != model.id)
+
+
+def test_only_a_species_first_bout_here_or_this_year_is_news(tmp_path, songs, model):
+    with Station(tmp_path, free_port()) as station:  # no broker, so its outbox keeps the events
+        station.state_dir.mkdir()
+        both = np.pad(np.concatenate([one.samples for one in songs]), (0, 5 * scene.RATE))
+        old = model.find(songs[0].name)
+        store_detections(station.state_dir, [(old, datetime(2020, 5, 1, tzinfo=UTC), 0.9)])
+        station.start(sources=played(station, np.tile(both, 2)))
+        station.wait()
+    with open_history(station.state_dir) as history:
+        events = [unpack_event(one) for (one,) in history.db.execute("SELECT event FROM outbox ORDER BY seq")]
+    news = [(one.kind, one.first_of_year, one.new_species) for one in events]
+    assert [one for one in news if any(one[1:])] == [("alert", True, False), ("alert", False, True)]
+
+
+def test_health_tells_how_long_a_source_has_been_down_and_until_when_it_rests(station, subscriber):
+    station.start(sources=[{"url": f"http://127.0.0.1:{free_port()}/"}], timezone="UTC")
+    subscriber.health(lambda one: one["sources"]["mic"]["down_s"] >= 1 and not one["resting_until"])
+    opens = datetime.now(UTC) + timedelta(hours=3)
+    station.reload(listen=f"{opens:%H}:00 to {opens:%H}:30")
+    assert subscriber.source("resting")["down_s"] >= 1
+    assert subscriber.health()["resting_until"] == f"{opens:%FT%H}:00:00.000Z"
