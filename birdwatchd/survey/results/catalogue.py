@@ -59,12 +59,12 @@ class Catalogue:
                 (match.earlier if other.extent < own.extent else match.whole).append(one)
             elif one.path == str(path) and _was_edited(own, other):
                 match.earlier.append(one)
-        if not any(match) and (one := self._history.recording(self._by_audio.get(own.probes, b""))):
-            is_same_file = not extra_of(one).time.start or extra_of(one).modified_s == int(
+        if not any(match) and (old := self._history.recording(self._by_audio.get(own.probes, b""))):
+            is_same_file = not extra_of(old).time.start or extra_of(old).modified_s == int(
                 path.stat().st_mtime
             )
-            if is_same_file and not is_recording(one.path, one.key):
-                match.earlier.append(one)
+            if is_same_file and not is_recording(old.path, old.key):
+                match.earlier.append(old)
         return match
 
     def in_other_format(self, path: Path, result: Result) -> Recording | None:
