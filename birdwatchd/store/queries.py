@@ -36,6 +36,7 @@ from birdwatchd.store.records import (
     Row,
     SpeciesTotal,
     from_ms,
+    to_ms,
     unpack,
 )
 from birdwatchd.store.schema import FORMAT_VERSION, QUARTER_MS
@@ -204,19 +205,21 @@ class History:
             totals.append(SpeciesTotal(name, names.get(name, name), bouts, songs, first, last))
         return totals
 
-    def activity(self, selection: Selection, by: Period, zone: tzinfo | None) -> dict[str, Counter[Any]]:
-        """Bouts by scientific name and period, on the clock of `zone`. A week is named by its Monday."""
-        period, counts = _period_of(by, zone), defaultdict[str, Counter[Any]](Counter)
+    def hourly(self, selection: Selection, zone: tzinfo | None) -> dict[str, Counter[int]]:
+        """Bouts by scientific name and hour of the day, on the clock of `zone`. The selection needs both bounds."""
+        first, last = (to_ms(bound) // QUARTER_MS for bound in (selection.since, selection.until))
+        hours, counts = bytes(map(_period_of("hour", zone), range(first, last + 1))), {}
         # One species at a time, as its tallies lie in the order of time and are summed without a sort.
-        for name in self.common_names() if selection.species is None else set(selection.species):
+        for name in selection.species or self.common_names():
             table, values = selection._replace(species=(name,)).tallies()
-            query = f"SELECT quarter, sum(bouts) FROM {table} WHERE +quarter > {UNDATED} GROUP BY quarter"
-            for quarter, bouts in self.db.execute(query, values):
-                counts[name][period(quarter)] += bouts
-        return dict(counts)
+            query = f"""SELECT substr(?, quarter - ? + 1, 1), sum(bouts)
+                FROM (SELECT quarter, sum(bouts) AS bouts FROM {table} GROUP BY quarter) GROUP BY 1"""
+            if found := self.db.execute(query, [hours, first, *values]).fetchall():
+                counts[name] = Counter({hour[0]: bouts for hour, bouts in found})
+        return counts
 
     def total_activity(self, selection: Selection, by: Period, zone: tzinfo | None) -> Counter[Any]:
-        """As `activity`, for the species together."""
+        """Bouts of all species by period, on the clock of `zone`. A week is named by its Monday."""
         table, values = selection.tallies()
         query = f"SELECT quarter, sum(bouts) FROM {table} WHERE quarter > {UNDATED} GROUP BY quarter"
         return self._sum_by(by, zone, query, values)

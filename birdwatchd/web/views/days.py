@@ -39,6 +39,10 @@ class Bird(NamedTuple):
     hours: Counter[int]
     novelty: str  # empty for a bird that was here before
 
+    @property
+    def spoken_hours(self) -> str:
+        return ", ".join(f"{count} at {hour}:00" for hour, count in sorted(self.hours.items()))
+
 
 def _edge(visit: Visit, selection: Selection, order: Literal["ASC", "DESC"]) -> date | None:
     """The day of the selection's first or last detection."""
@@ -108,7 +112,7 @@ def period(visit: Visit) -> ResponseReturnValue:
             hours,
             _novelty(visit, name, selection) if marks_new else "",
         )
-        for name, hours in history.activity(selection, "hour", visit.zone).items()
+        for name, hours in history.hourly(selection, visit.zone).items()
     ]
     location = visit.location
     return visit.render(
