@@ -206,7 +206,7 @@ class History:
         return totals
 
     def hourly(self, selection: Selection, zone: tzinfo | None) -> dict[str, Counter[int]]:
-        """Bouts by scientific name and hour of the day, on the clock of `zone`. The selection needs both bounds."""
+        """Bouts by scientific name and hour, on the clock of `zone`. The selection needs both bounds."""
         first, last = (to_ms(bound) // QUARTER_MS for bound in (selection.since, selection.until))
         hours, counts = bytes(map(_period_of("hour", zone), range(first, last + 1))), {}
         # One species at a time, as its tallies lie in the order of time and are summed without a sort.
@@ -222,16 +222,6 @@ class History:
         """Bouts of all species by period, on the clock of `zone`. A week is named by its Monday."""
         table, values = selection.tallies()
         query = f"SELECT quarter, sum(bouts) FROM {table} WHERE quarter > {UNDATED} GROUP BY quarter"
-        return self._sum_by(by, zone, query, values)
-
-    def recorded_s(self, selection: Selection, by: Period, zone: tzinfo | None) -> Counter[Any]:
-        """The seconds that were really heard in each period, summed over the sources."""
-        where, values = selection.of_time_and_site()
-        where += f" AND start > {UNDATED}"
-        query = f"SELECT start / {QUARTER_MS}, sum(seconds) FROM minutes WHERE {where} GROUP BY 1"
-        return self._sum_by(by, zone, query, values)
-
-    def _sum_by(self, by: Period, zone: tzinfo | None, query: str, values: list[Any]) -> Counter[Any]:
         period, sums = _period_of(by, zone), Counter[Any]()
         for quarter, amount in self.db.execute(query, values):
             sums[period(quarter)] += amount

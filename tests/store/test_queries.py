@@ -1,5 +1,5 @@
 from collections import Counter
-from datetime import date, timedelta
+from datetime import timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from birdwatchd.errors import UsageError
 from birdwatchd.models.species import Species
 from birdwatchd.store import queries
-from birdwatchd.store.queries import EVERYTHING, Selection, open_history
+from birdwatchd.store.queries import Selection, open_history
 from birdwatchd.store.records import Minute, Recording
 from birdwatchd.store.writing import open_store
 from tests.store.stored import DAWN, NOTES, ROBIN, SONGS, WREN, entry_of, payload_of, store_detections
@@ -98,4 +98,4 @@ def test_a_recording_analysed_again_replaces_its_rows_and_keeps_its_verdicts(tmp
         assert [(row.start_s, row.verdict) for row in rows] == [(1, None), (10.5, "right"), (70, None)]
         assert store.details(rows[0]).payload["file"] == "/b.wav"
         assert (list(store.recordings()), store.sites()) == ([whole], ["oak"])
-        assert store.recorded_s(EVERYTHING, "day", KATHMANDU) == {date(2027, 4, 12): 90}
+        assert sum(one.seconds for one in store.minutes()) == 90
