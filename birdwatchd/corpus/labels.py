@@ -2,13 +2,14 @@
 
 import math
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from birdwatchd.audio.files import open_audio
-from birdwatchd.corpus.tables import is_blank, read_rows, read_text
-from birdwatchd.corpus.wording import names_nothing
+from birdwatchd.corpus.tables import Row, is_blank, read_rows, read_text
+from birdwatchd.corpus.wording import names_nothing, verdict_named
 from birdwatchd.errors import InputError, UsageError
 
 # What Raven and Audacity propose. The results of `analyze` have other names, so a model never learns from
@@ -20,11 +21,15 @@ _RAVEN_COLUMNS = {
     "begin_time_s": (),
     "end_time_s": (),
     "file_offset_s": (),
+    "id": (),
+    "verdict": ("valid", "correct"),
     "begin_file": ("begin_path",),
     **dict.fromkeys(_NAMES + _REMARKS, ()),
 }
+_FAVOUR = {"wrong": 0, "unsure": 1, None: 2, "other": 3, "right": 4}
 _ROUNDING_S, _ESTIMATE = 0.25, 0.01  # by which a label may overrun: an MP3's length is only estimated
 _EMPTY = " \t;,"
+_FREQUENCIES = "\\"  # opens the line under an Audacity label that has a range
 _TIME = r'"?(-?[\d.,]*\d(?:[eE][+-]?\d+)?)"?'
 _POINT_TIME = _TIME.replace(".,", ".")
 # As Audacity writes a line, and as a spreadsheet saves it. Where commas part the cells, none is a decimal point.
@@ -57,7 +62,7 @@ def _holds_labels(path: Path) -> bool:
     text = read_text(path)
     if "begin time" in text.lower() or re.search(r"^[\d.,]+\t[\d.,]+", text, re.MULTILINE):
         return True
-    lines = [line for line in text.splitlines() if line.strip(_EMPTY) and not line.startswith("\\")]
+    lines = [line for line in text.splitlines() if line.strip(_EMPTY) and not line.startswith(_FREQUENCIES)]
     timed = sum(bool(re.match(rf"\s*{_TIME}[\t ;,]+{_TIME}", line[:100])) for line in lines)
     return timed > 0 and 2 * timed >= len(lines)
 
@@ -67,12 +72,29 @@ def _audacity_cells(line: str) -> tuple[str, str, str] | None:
     return match and (match[1], match[2], (match[3] or "").strip())
 
 
+def _judged(rows: list[Row]) -> Iterator[Row]:
+    """Less those whose verdict is against them. One that gives a species renames its row.
+
+    A row with no verdict has that of its bout's other songs, the least favourable.
+    """
+    of_bouts: dict[str, str] = {}
+    for _, row in sorted(rows, key=lambda one: _FAVOUR[verdict_named(one[1]["verdict"])]):
+        if row["id"] and not is_blank(row["verdict"]):
+            of_bouts.setdefault(row["id"], row["verdict"])
+    for line, row in rows:
+        typed = of_bouts.get(row["id"], "") if is_blank(row["verdict"]) else row["verdict"]
+        if typed and not verdict_named(typed):
+            yield line, row | dict.fromkeys(_NAMES, "") | {"species": typed}
+        elif verdict_named(typed) not in ("wrong", "unsure"):
+            yield line, row
+
+
 def read_labels(path: Path, audio: Path) -> list[Label]:
     """The labels of this recording, in order of time. Raises UsageError with the line at fault."""
     text = read_text(path)
     rows = read_rows(path, text, "begin_time_s", _RAVEN_COLUMNS)
     labels = []
-    for line, row in rows or ():
+    for line, row in _judged(rows or []):
         if row["begin_file"] and Path(row["begin_file"].replace("\\", "/")).stem != audio.stem:
             continue
         names, remarks = ([row[one] for one in part if not is_blank(row[one])] for part in (_NAMES, _REMARKS))
@@ -87,9 +109,7 @@ def read_labels(path: Path, audio: Path) -> list[Label]:
         for line, content in enumerate(text.splitlines(), 1):
             if cells := _audacity_cells(content):
                 labels.append(_label(path, line, *cells))
-            elif content.strip(_EMPTY) and not content.startswith(
-                "\\"
-            ):  # a backslash opens a frequency range
+            elif content.strip(_EMPTY) and not content.startswith(_FREQUENCIES):
                 raise UsageError(f"{path}, line {line}: neither an Audacity label nor a Raven table's header")
     spans = sorted(label for label in labels if label.end_s > label.start_s)
     if not spans:

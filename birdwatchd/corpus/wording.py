@@ -8,6 +8,7 @@ from itertools import takewhile
 from birdwatchd.models.birdnet.classes import NOISE, kind_of
 from birdwatchd.models.names import birds_called, is_name_of, usual_bird
 from birdwatchd.models.species import Species, slug
+from birdwatchd.store.records import Verdict
 
 MAX_WORDS = 12  # a longer text is a remark
 _DESCRIPTIONS = """song songs singing subsong call calls calling alarm flight contact begging trill drumming
@@ -18,12 +19,24 @@ unsure uncertain unknown unidentified mystery imitation imitating mimic mimicry 
 _NOISES = {"noise", "noises", "silence", "wind", "rain", "traffic", "car", "cars", "speech"}
 _OTHERS = {"other", "others", "background", "backgrounds", "negative", "negatives", "nocall", "no_call"}
 _DESCRIBING, _DOUBTING = {"", *_DESCRIPTIONS.split()}, set(_DOUBTS.split())
+_SPELLINGS: dict[Verdict, str] = {
+    "right": "right r correct yes y true ok 1",
+    "wrong": "wrong w incorrect no n false 0 -1",
+    "unsure": "unsure u not_sure uncertain maybe",
+    "other": "other o",
+}
+_VERDICTS = {word: verdict for verdict, words in _SPELLINGS.items() for word in words.split()}
 _HARMLESS = "♂♀✓✔✅+|="  # other signs, such as ~ and ≠, deny or doubt
 _BINOMIAL = re.compile(r"[a-z]{3,}(_[a-z]{2,}([aeiox]|[uinoe]s|um|[eou]r|on)){1,2}")
 
 
 def _describes(word: str) -> bool:
     return word in _DESCRIBING or word.isdigit()
+
+
+def verdict_named(text: str) -> Verdict | None:
+    """In a table's Verdict column."""
+    return "unsure" if text == "?" else _VERDICTS.get(text.casefold().rstrip(".!").replace(" ", "_"))
 
 
 def is_doubtful(text: str) -> bool:

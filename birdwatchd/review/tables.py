@@ -6,6 +6,7 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from birdwatchd.corpus.tables import read_rows, read_text
+from birdwatchd.corpus.wording import verdict_named
 from birdwatchd.errors import UsageError
 from birdwatchd.models.species import Species, slug
 from birdwatchd.review.names import Names
@@ -21,13 +22,6 @@ _COLUMNS = {
     "begin_path": ("begin_file",),
     "file_offset_s": (),
 }
-_SPELLINGS: dict[Verdict, str] = {
-    "right": "right r correct yes y true ok 1",
-    "wrong": "wrong w incorrect no n false 0 -1",
-    "unsure": "unsure u not_sure uncertain maybe",
-    "other": "other o",
-}
-_WORDS = {word: verdict for verdict, words in _SPELLINGS.items() for word in words.split()}
 # Where the songs of one bout disagree: one that is right shows that the bird was there.
 _STRONGEST_FIRST: tuple[Verdict, ...] = ("right", "other", "unsure", "wrong")
 
@@ -85,7 +79,7 @@ class TableReader:
 
     def _judgement(self, row: Row, cells: dict[str, str]) -> Judgement | None:
         typed = cells["verdict"]
-        verdict = "unsure" if typed == "?" else _WORDS.get(typed.casefold().rstrip(".!").replace(" ", "_"))
+        verdict = verdict_named(typed)
         own = self._names[row.heard_as] | self._names[row.scientific_name] | {""}
         edited = [name for name in (cells["common_name"], cells["scientific_name"]) if slug(name) not in own]
         if typed and not verdict:

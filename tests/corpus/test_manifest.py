@@ -225,3 +225,12 @@ def test_labels_with_commas_in_both_roles_are_refused_and_notes_are_no_labels(fi
     with pytest.raises(UsageError, match="line 1"):
         starts(files, REED, "1,25,3,5,Reed Warbler\n")
     assert starts(files, REED, "By the hide\n46.5, 6.0\nWindy\n") == {"Acrocephalus scirpaceus": []}
+
+
+def test_a_verdict_in_a_raven_table_holds_for_its_whole_bout(files):
+    verdicts = "a\t", "a\twrong", "b\t", "c\tright", "d\t?", "e\tParus major", "e\t"
+    table = raven("Scientific Name\tId\tVerdict", *(f"Acrocephalus scirpaceus\t{one}" for one in verdicts))
+    assert starts(files, "path\nx/a.wav\n", table) == {
+        "Acrocephalus scirpaceus": [2, 3],
+        "Parus major": [5, 6],
+    }
