@@ -3,7 +3,7 @@
 import argparse
 import itertools
 import sys
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from datetime import tzinfo
 from pathlib import Path
@@ -46,42 +46,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    zone = parse_zone(args.timezone) if args.timezone else None
+    args.zone = parse_zone(args.timezone) if args.timezone else None
     if args.again and not args.output:
         raise UsageError("--again replaces the results in a folder, so it needs -o FOLDER")
     job, station = _job(args)
     progress = Progress()
     inputs = batch.inputs(args, progress, args.output)
-    (_keep if args.output else _print)(args, job, inputs, zone, station, progress)
+    (_keep if args.output else _print)(args, job, inputs, station, progress)
     return 1 if progress.failed else 0
 
 
 def _print(
-    args: argparse.Namespace,
-    job: Job,
-    inputs: list[Input],
-    zone: tzinfo | None,
-    station: str | None,
-    progress: Progress,
+    args: argparse.Namespace, job: Job, inputs: list[Input], station: str | None, progress: Progress
 ) -> None:
     def analysis(source: Input, result: Result) -> Analysis:
         site = args.site or result.recorder or card_name(card_of(source.file))
-        payloads = (payload for _, payload in published(source.file, result, zone, station))
-        return Analysis(source.file, site, result.duration_s, clock_zone(result.time, zone), payloads)
+        payloads = (payload for _, payload in published(source.file, result, args.zone, station))
+        return Analysis(source.file, site, result.duration_s, clock_zone(result.time, args.zone), payloads)
 
     if args.format == "audacity" and len(inputs) > 1:
         raise UsageError("an Audacity label file serves one recording; give -o FOLDER to get one for each")
-    with closing(_results(args, job, inputs, zone, progress)) as results:
+    with closing(_results(args, job, inputs, lambda _: args.zone, progress)) as results:
         sys.stdout.writelines(FORMATS[args.format].lines(itertools.starmap(analysis, results)))
 
 
 def _keep(
-    args: argparse.Namespace,
-    job: Job,
-    inputs: list[Input],
-    zone: tzinfo | None,
-    station: str | None,
-    progress: Progress,
+    args: argparse.Namespace, job: Job, inputs: list[Input], station: str | None, progress: Progress
 ) -> None:
     from birdwatchd.survey.results.folder import Call, open_folder
 
@@ -92,7 +82,7 @@ def _keep(
             progress.say(f"Counted once: {plural(folder.copies, 'file')} that another is a copy of")
         if done := len(inputs) - len(left) - folder.copies:
             progress.say(f"{done} of {plural(len(inputs), 'file')} already done")
-        with closing(_results(args, job, left, zone, progress)) as results:
+        with closing(_results(args, job, left, folder.zone_of, progress)) as results:
             for one, result in results:
                 folder.add(one, result)
         place = folder.finish()
@@ -126,12 +116,16 @@ def _job(args: argparse.Namespace) -> tuple[Job, str | None]:
 
 
 def _results(
-    args: argparse.Namespace, job: Job, inputs: list[Input], zone: tzinfo | None, progress: Progress
+    args: argparse.Namespace,
+    job: Job,
+    inputs: list[Input],
+    zone_of: Callable[[Input], tzinfo | None],
+    progress: Progress,
 ) -> Generator[tuple[Input, Result], None, None]:
-    remarks = Remarks(zone, progress.say)
+    remarks = Remarks(progress.say)
     with closing(batch.results(args, job, inputs, progress)) as results:
         for one, result in results:
-            remarks.add(one.file, result)
+            remarks.add(one.file, result, zone_of(one))
             yield one, result
             sys.stdout.flush()
     remarks.close(progress.failed)

@@ -13,15 +13,15 @@ _LISTED = 5  # of the holes in a file, the files whose times disagree, and the k
 
 
 class Remarks:
-    def __init__(self, zone: tzinfo | None, say: Callable[[str], None]) -> None:
-        self._zone, self._say = zone, say
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self._say = say
         self._untimed: defaultdict[str, list[str]] = defaultdict(list)  # files, by the cause
         self._files = self._bouts = self._disputed = 0
         self._seconds = 0.0
         self._flat: list[str] = []
         self._narrow: list[tuple[str, float]] = []
 
-    def add(self, file: str, result: Result) -> None:
+    def add(self, file: str, result: Result, zone: tzinfo | None) -> None:
         self._files += 1
         self._bouts += len(result.packed)
         self._seconds += result.duration_s
@@ -30,12 +30,12 @@ class Remarks:
         elif result.top_hz <= NARROW_HZ:
             self._narrow.append((file, result.top_hz))
         time = result.time
-        if time.origin(self._zone) is None:
+        if time.origin(zone) is None:
             cause = "the time zone is not stated; give it with --timezone"
-            if self._zone:
+            if zone:
                 cause = "the clocks changed in that hour; give --timezone as an offset, like UTC+1"
             self._untimed[time.why_not or cause].append(file)
-        if time.start and (times := time.disagreement(self._zone)):
+        if time.start and (times := time.disagreement(zone)):
             self._disputed += 1
             taken = "name" if time.start.replace(tzinfo=None) == times[0].replace(tzinfo=None) else "header"
             if self._disputed <= _LISTED:

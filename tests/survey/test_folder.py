@@ -216,6 +216,7 @@ def test_a_zone_given_afterwards_dates_the_rows_and_the_minutes(analyze, songs):
     write(f"card/{NAME}", np.concatenate([np.zeros(60 * RATE), songs[0]]))
     assert column(analyze("card"), "Time") == [""]
     assert analyze("card", "--timezone", "UTC+2")[0]["Time"].startswith("2027-04-12T03:31:0")
+    assert analyze("card", "--again")[0]["Time"] and "No clock time" not in analyze.err
     with open_history(OUT) as history:
         quiet, sung = history.minutes()
     assert (quiet.start, quiet.seconds, quiet.notes) == (datetime(2027, 4, 12, 3, 30, tzinfo=UTC), 60, 0)

@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import tzinfo
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from birdwatchd.audio.fingerprint import fingerprint, is_recording
+from birdwatchd.audio.times import parse_zone
 from birdwatchd.cells import plural
 from birdwatchd.errors import BirdwatchError, InputError, UsageError
 from birdwatchd.models.species import Target
@@ -47,6 +49,7 @@ class ResultsFolder:
         self._round = int(store.state(_ROUND_KEY) or 0)
         self._catalogue, self._exports = Catalogue(store), Exports(path, store)
         self._seen: set[bytes] = set()
+        self._zones: dict[Input, tzinfo | None] = {}  # that earlier runs gave
         self._new_sites: set[str] = set()
         self.copies = 0  # files that are the same as another in this run
 
@@ -63,6 +66,7 @@ class ResultsFolder:
             return True
         self._seen.add(own.key)
         for one in (*match.same, *match.earlier, *match.whole):
+            self._zones.setdefault(source, extra_of(one).zone)
             self._catalogue.note_site(source.file, extra_of(one).recorder, one.site)
         if not match.same:
             return self._is_part(source, match.whole)
@@ -87,6 +91,10 @@ class ResultsFolder:
         elif (new.path, new.site) != (old.path, old.site):
             self._store.update_recording(new)
         return True
+
+    def zone_of(self, source: Input) -> tzinfo | None:
+        name = self._call.zone_name
+        return parse_zone(name) if name else self._zones.get(source)
 
     def _is_part(self, source: Input, whole: list[Recording]) -> bool:
         if whole:
