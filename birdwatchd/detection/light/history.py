@@ -13,6 +13,8 @@ from birdwatchd.tracks.binding import Ints
 EVEN_POSTERIOR, MOST_VOTE = 0.08, 3  # a note at the first has no vote from its track
 # The looks that follow a note within LOOK_MS vote too, the sooner ones more.
 LOOK_MS, LOOK_VOTE, EVEN_LOOK = 2500, 0.5, 0.15
+# A bird that the model knows poorly is still there. So all votes rise if this quantile of them is under a clear one.
+OWN_QUANTILE, CLEAR_VOTE, RISE = 0.7, 2, 0.5
 SLIGHT = 0.05  # keeps a note that no look covers, or that one denies, from counting without bounds
 
 
@@ -36,6 +38,7 @@ class History:
         looks = np.exp([one.look[bird] for one in phrases if one.look is not None]) / EVEN_LOOK
         presence = (reach @ looks + SLIGHT) / (reach.sum(1) + SLIGHT)
         votes = own - math.log(EVEN_POSTERIOR) - np.exp(tracks.max(1)) + LOOK_VOTE * np.log(presence + SLIGHT)
+        votes += RISE * max(CLEAR_VOTE - np.sort(votes)[int(OWN_QUANTILE * len(votes))], 0)
 
         def elements(rows: Ints) -> list[int | None]:
             return np.concatenate([one.elements[:, bird] for one in phrases])[rows].tolist()
