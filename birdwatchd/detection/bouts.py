@@ -59,8 +59,6 @@ class OpenBout:
                 self._anchor = extent = one.extent(sure)
         if one.confidence > self.confidence:
             self.confidence, self.traces.best = one.confidence, one.embedding
-        if passes:
-            self.traces.add(one.embedding)
         self.score = max(self.score, one.score)
         if one.birdnet_confidence is not None:
             self.birdnet_confidence = max(self.birdnet_confidence or 0, one.birdnet_confidence)

@@ -74,6 +74,8 @@ class Decider:
             self._open[species] = OpenBout(one, self._floors.get(species, 0), self._recogniser)
         bout = self._open[species]
         extent = bout.add(one, passes)
+        if one.confidence >= self._species[species].min_confidence:  # the model's own limit, whichever is set
+            bout.traces.add(one.embedding)
         if not passes:
             return []
         if bout.number is None:

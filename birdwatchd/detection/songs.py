@@ -22,7 +22,7 @@ MOST_EXAMPLES = 96
 UNLIKE = 0.007  # the mean likeness to a bird's sounds at which a sound is no likelier its own than not
 LEAST_LOG_ODDS, MOST_LOG_ODDS = -1, 3  # of one sound
 # The cost of a change of singer between two sounds falls with the pause between them.
-CHANGE_COST, CHANGE_MS, LEAST_CHANGE_COST = 100, 130, 0.3
+CHANGE_COST, CHANGE_MS, LEAST_CHANGE_COST = 40, 130, 0.3
 END_PAUSE_MS, END_RANGE_DB = (
     200,
     20,

@@ -13,7 +13,7 @@ from birdwatchd.tracks.binding import Ints
 EVEN_POSTERIOR, MOST_VOTE = 0.08, 3  # a note at the first has no vote from its track
 # The looks that follow a note within LOOK_MS vote too, the sooner ones more.
 LOOK_MS, LOOK_VOTE, EVEN_LOOK = 2500, 0.5, 0.15
-# A bird that the model knows poorly is still there. So all votes rise if this quantile of them is under a clear one.
+# A bird may be poorly known to the model. So all votes rise if this quantile of them is under a clear one.
 OWN_QUANTILE, CLEAR_VOTE, RISE = 0.7, 2, 0.5
 SLIGHT = 0.05  # keeps a note that no look covers, or that one denies, from counting without bounds
 
