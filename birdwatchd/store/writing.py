@@ -1,5 +1,6 @@
 """Changes to a store: detections, recordings and verdicts. Several processes may make them at once."""
 
+import fcntl
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -10,7 +11,15 @@ from pathlib import Path
 from birdwatchd.errors import BirdwatchError, UsageError
 from birdwatchd.models.species import Species
 from birdwatchd.store import migration, rows
-from birdwatchd.store.files import DATABASE_NAME, JOURNAL_NAME, DamagedError, connect, format_of, transaction
+from birdwatchd.store.files import (
+    DATABASE_NAME,
+    JOURNAL_NAME,
+    DamagedError,
+    connect,
+    format_of,
+    is_damage,
+    transaction,
+)
 from birdwatchd.store.queries import History
 from birdwatchd.store.records import Entry, Minute, Recording, Verdict, to_ms
 from birdwatchd.store.schema import FORMAT_VERSION
@@ -162,9 +171,30 @@ class Store(History):
         )
 
 
+def _repair(folder: Path) -> str:
+    """Says what came of it. A station holds a lock on its folder, and repairs its own."""
+    from birdwatchd.store.keeping.repair import rebuild
+
+    lock = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        kept, count = rebuild(folder / DATABASE_NAME, 0)
+        with closing(connect_for_writing(folder / DATABASE_NAME, 0)) as db:
+            while migration.step(db):
+                pass
+    except (OSError, sqlite3.Error):
+        return ""
+    finally:
+        os.close(lock)
+    return (
+        f". It has been repaired, with the {count:,} detections that could be read, and the damaged file is in "
+        f"{kept}. Try again; in a results folder, `analyze --again` brings back any that were lost"
+    )
+
+
 @contextmanager
 def open_store(folder: Path, *, timeout_s: float = 60, synced: bool = True) -> Iterator[Store]:
-    """Makes the database if there is none, and migrates an old one. Raises BirdwatchError.
+    """Makes the database if there is none, and migrates an old one. Raises BirdwatchError, also after a repair.
 
     Unless it is `synced`, a power cut may undo the last transactions, though each as a whole.
     """
@@ -179,4 +209,5 @@ def open_store(folder: Path, *, timeout_s: float = 60, synced: bool = True) -> I
                 migrate(folder, Store(db))
             yield Store(db)
     except sqlite3.Error as error:
-        raise BirdwatchError(f"cannot write to {path}: {error}") from error
+        outcome = _repair(folder) if is_damage(error) else ""
+        raise BirdwatchError(f"cannot write to {path}: {error}{outcome}") from error

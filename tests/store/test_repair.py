@@ -6,9 +6,11 @@ import struct
 
 import pytest
 
-from birdwatchd.errors import UsageError
+from birdwatchd.errors import BirdwatchError, UsageError
+from birdwatchd.station.config.settings import claim_state
 from birdwatchd.store.files import DATABASE_NAME
 from birdwatchd.store.keeping.repair import rebuild
+from birdwatchd.store.queries import open_history
 from birdwatchd.store.records import Minute, Recording
 from birdwatchd.store.rows import set_aside
 from birdwatchd.store.schema import TABLES
@@ -107,3 +109,18 @@ def test_a_damaged_column_is_mended_from_the_published_object(tmp_path, right, w
     assert listed(tmp_path) != before
     with keeping(tmp_path):
         wait_for(lambda: listed(tmp_path) == before)
+
+
+def test_a_damaged_results_folder_is_repaired_with_its_verdicts_but_not_under_a_station(tmp_path):
+    payload, recording = payload_of(), Recording(b"k", "/a.wav", "wood", DAWN, 1.5)
+    with open_store(tmp_path) as store:
+        store.put_recording(recording, [entry_of(payload)], [])
+        store.judge(payload["id"], "right")
+    overwrite(tmp_path, 0, bytes(512))
+    with claim_state(tmp_path), pytest.raises(BirdwatchError, match=r"a database$"), open_store(tmp_path):
+        pass
+    with pytest.raises(BirdwatchError, match="has been repaired"), open_store(tmp_path):
+        pass
+    for opened in (open_history, open_store):
+        with opened(tmp_path) as store:
+            assert [row.verdict for row in store.rows_of(recording)] == ["right"]
