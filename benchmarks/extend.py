@@ -41,7 +41,9 @@ def train(args, name, *arguments):
         options = ["-o", model, "--folds", folds, "--effort", args.effort, "--jobs", args.jobs]
         started = time.monotonic()
         command = [sys.executable, "-m", "birdwatchd", "train", *arguments, *options]
-        subprocess.run(list(map(str, command)), check=True, stdout=sys.stderr)
+        subprocess.run(list(map(str, command)), check=False, stdout=sys.stderr)
+        if not model.exists():  # a species that fails its check is left out, and counts as not found
+            raise SystemExit(f"{model} was not written")
         print(f"{name}: {time.monotonic() - started:.0f} s", file=sys.stderr)
     return model
 
