@@ -1,4 +1,7 @@
-"""Databases as the code of release 0.1.0 writes them. That code comes from the repository's history."""
+"""Databases as the code of release 0.1.0 writes them.
+
+The archive beside this file is `git archive 29d0f51` of its store, so that the tests need no history.
+"""
 
 import json
 import subprocess
@@ -6,8 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-COMMIT = "29d0f51"
-ROOT = Path(__file__).resolve().parents[2]
+ARCHIVE = Path(__file__).with_suffix(".tar.gz")
 
 _WRITER = """
 import json, os, sys
@@ -39,8 +41,7 @@ def write_database(folder, count, deliveries=("unsent",), notes=3, killed=False)
     """Returns the payloads. If the station was `killed`, the rows are still in the log beside the file."""
     folder.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as code:
-        archive = subprocess.check_output(["git", "archive", COMMIT, "birdwatchd/*.py"], cwd=ROOT)
-        subprocess.run(["tar", "-x", "-C", code], input=archive, check=True)
+        subprocess.run(["tar", "-xzf", ARCHIVE, "-C", code], check=True)
         arguments = map(str, [folder.absolute(), count, " ".join(deliveries), notes, killed])
         printed = subprocess.check_output([sys.executable, "-E", "-c", _WRITER, *arguments], cwd=code)
     return [json.loads(line) for line in printed.splitlines()]
