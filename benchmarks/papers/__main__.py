@@ -15,7 +15,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from benchmarks import corpus
-from benchmarks.papers import cepstra, tables, tracks
+from benchmarks.papers import causes, cepstra, tables, tracks
 from benchmarks.papers.runs import SIZES, Runs
 from birdwatchd.training.data.takes import default_cache
 
@@ -36,8 +36,10 @@ def main():
         return name not in runs and any(fnmatch(name, pattern) for pattern in args.only)
 
     tracks.run(runs, args.corpus, size, wanted, args.cache)
+    causes.run(runs, args.corpus, wanted, args.cache)
     cepstra.run(runs, args.corpus, size, wanted)
-    tables.report(runs, size)
+    tables.report(runs)
+    causes.report(runs)
     cepstra.report(runs)
 
 

@@ -6,11 +6,13 @@ from tqdm import tqdm
 from benchmarks import corpus
 from benchmarks.papers.runs import PROTOCOLS, TEST_FOLD, markdown
 from birdwatchd.audio.files import read_audio
-from birdwatchd.models.looks.mfcc import FrontEnd, from_spectra, power_spectra
+from birdwatchd.detection.scores import t_norm
+from birdwatchd.models.looks.mfcc import HOP_S, FrontEnd, from_spectra, power_spectra
 from birdwatchd.training.looks import gmm_ubm
 
 RATE = 48_000
 DEVELOPMENT_FOLD = 3
+ENOUGH_S = 1  # of active frames
 
 # Each front end with the paper's test EER.
 BANDWIDTHS = {
@@ -71,6 +73,7 @@ def experiment(front, targets, frames, strangers, components):
         means = gmm_ubm.adapt(ubm, utterances(*training), labels[training[0]], len(species))
         arrays[split] = gmm_ubm.score(gmm_ubm.System(front, ubm, means), utterances(*scored))
         arrays[f"{split}_labels"] = labels[scored[0]]
+        arrays[f"{split}_active_s"] = HOP_S * np.array([len(one) for one in utterances(*scored)])
     return arrays
 
 
@@ -93,7 +96,29 @@ def figures(scores, labels):
     return 100 * np.nanmean(gmm_ubm.species_eers(scores, labels)), 100 * right.mean()
 
 
+def by_length(arrays):
+    """Rows for the short utterances and the others, and for t-norm, which the paper does not use."""
+    choices = [
+        ("all", 0, np.inf, np.asarray),
+        (f"under {ENOUGH_S} s of active frames", 0, ENOUGH_S, np.asarray),
+        (f"{ENOUGH_S} s or more", ENOUGH_S, np.inf, np.asarray),
+        ("all, with t-norm", 0, np.inf, t_norm),
+    ]
+    for title, least, most, normalise in choices:
+        row = [title]
+        for split in (f"{protocol}_test" for protocol in PROTOCOLS):
+            kept = (least <= arrays[f"{split}_active_s"]) & (arrays[f"{split}_active_s"] < most)
+            row += [
+                str(kept.sum()),
+                figures(normalise(arrays[split][kept]), arrays[f"{split}_labels"][kept])[0],
+            ]
+        yield row
+
+
 def report(runs):
+    if best := runs.get(name(FrontEnd())):
+        columns = [f"{title}: {what}" for title in PROTOCOLS.values() for what in ("utterances", "EER")]
+        markdown("The length of an utterance", ["", *columns], by_length(best))
     header = [
         "",
         "Paper's EER",

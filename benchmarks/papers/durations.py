@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from birdwatchd.models.elements.scoring import ElementModel
-from birdwatchd.tracks.binding import Floats, Ints
-from birdwatchd.tracks.segments import offsets_of, rows_of
+from birdwatchd.tracks.binding import Ints
+from birdwatchd.training.elements.repertoire import Examples, Repertoire
 
 _log_gamma = np.vectorize(math.lgamma, otypes=[float])
 
@@ -64,16 +63,8 @@ def widen(stays: np.ndarray, reach: int) -> np.ndarray:
     return stays @ (np.tri(states) - np.tri(states, k=-reach - 1))
 
 
-def state_stays(model: ElementModel, frames: Floats, offsets: Ints, ms: Ints, elements: Ints) -> np.ndarray:
-    """[segments, states]: how each segment's `ms` are spent on its best path through its element."""
-    lengths, states = np.diff(offsets), model.settings.states
-    # With two banks the general models come first, and then all the others.
-    general = np.isin(np.arange(model.first[-1]), model.first) | (len(model.banks) == 1)
-    stays = np.empty((len(lengths), states))
-    for bank, members in zip(model.banks, (general, ~general), strict=False):
-        chosen = np.flatnonzero(members[elements])
-        within = (np.cumsum(members) - 1)[elements[chosen]]
-        path = bank.align(frames[rows_of(offsets, chosen)], offsets_of(lengths[chosen]), within)
-        cells = np.repeat(np.arange(len(chosen)), lengths[chosen]) * states + path
-        stays[chosen] = np.bincount(cells, minlength=len(chosen) * states).reshape(-1, states)
-    return stays * (ms / lengths)[:, None]
+def state_stays(repertoire: Repertoire, examples: Examples, ms: Ints) -> tuple[np.ndarray, Ints]:
+    """[segments, states]: how each segment's `ms` are spent in its likeliest element; and those elements."""
+    (elements, path), states = repertoire.assign(examples), repertoire.general.states
+    stays = np.bincount(examples.segment * states + path).reshape(-1, states)
+    return stays * (ms / np.diff(examples.offsets))[:, None], elements

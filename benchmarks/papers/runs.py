@@ -11,17 +11,16 @@ TEST_FOLD = 0
 
 
 class Size(NamedTuple):
-    frame_step_ms: int
+    frame_step_ms: int  # more than 1 also limits a segment to 20 frames
     segments: int  # of each species, for its GMM-HMMs
-    dnn_elements: int  # of each species
     dnn_steps: int
     ubm_components: int
     cepstral_s: int  # from the start of each recording
 
 
 SIZES = {
-    "small": Size(2, 3000, 30, 600, 256, 30),
-    "full": Size(1, 20_000, 60, 12_000, 1024, 60),
+    "small": Size(1, 3000, 4000, 256, 30),
+    "full": Size(1, 20_000, 12_000, 1024, 60),
 }
 
 

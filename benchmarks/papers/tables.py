@@ -5,8 +5,8 @@ from itertools import product
 import numpy as np
 
 from benchmarks.papers import alternatives
+from benchmarks.papers.protocols import NON_BIRD
 from benchmarks.papers.runs import PROTOCOLS, TEST_FOLD, markdown
-from benchmarks.papers.tracks import DURATION_SYSTEM, NON_BIRD
 from birdwatchd.detection.light.phrases import evidence
 from birdwatchd.detection.scores import best_partition, t_norm
 from birdwatchd.evaluation.metrics import equal_error_rate
@@ -132,8 +132,8 @@ NORMALISATIONS = {
 
 
 class Tables:
-    def __init__(self, runs, size):
-        self.runs, self.size = runs, size
+    def __init__(self, runs):
+        self.runs = runs
 
     def scored(self, system, protocol):
         arrays = self.runs.get(f"tracks-{system}-{protocol}")
@@ -157,17 +157,19 @@ class Tables:
                 row(f"60 elements, re-assigned {n} times and not 3", x, f"rounds{n}")
                 for n, x in enumerate((85.1, 88.5, 89.4))
             ),
-            row("60 elements, Poisson durations, τ = 0", None, DURATION_SYSTEM, accuracy, 1, "poisson0"),
-            row("60 elements, Poisson durations, τ = 2", None, DURATION_SYSTEM, accuracy, 1, "poisson2"),
-            row(
-                "60 elements, log-Gaussian durations, τ = 2", 90.7, DURATION_SYSTEM, accuracy, 1, "gaussian2"
-            ),
+            row("60 elements, Poisson durations, τ = 0", None, "durations", accuracy, 1, "poisson0"),
+            row("60 elements, Poisson durations, τ = 2", None, "durations", accuracy, 1, "poisson2"),
+            row("60 elements, log-Gaussian durations, τ = 2", 90.7, "durations", accuracy, 1, "gaussian2"),
         ]
         markdown("Table I: elements and durations (accuracy, 1 s)", HEADER, rows)
-        rows = [row("GMM-HMM", 89.8, f"elements{self.size.dnn_elements}")]
+        rows = [row("GMM-HMM", 89.8, "elements60")]
         rows += [
             row(f"DNN-HMM, splice {2 * n}", x, f"splice{2 * n}")
             for n, x in enumerate((89.9, 91.8, 92.6, 92.9))
+        ]
+        rows += [
+            row("GMM-HMM, with magnitude", None, "gmm-magnitude"),
+            row("DNN-HMM, splice 4, with magnitude", 96.4, "magnitude"),
         ]
         markdown("Table II: the DNN and its context (accuracy, 1 s)", HEADER, rows)
         systems = [
@@ -186,7 +188,7 @@ class Tables:
             )
         )
         rows += [
-            row(f"utterances of {s} s", None, "default", lambda one, s: str(len(one.utterances(s))), s)
+            row(f"utterances of {s} s", None, "magnitude", lambda one, s: str(len(one.utterances(s))), s)
             for s in (1, 3)
         ]
         markdown("Table III: features and length (accuracy)", HEADER, rows)
@@ -250,8 +252,8 @@ class Tables:
         )
 
 
-def report(runs, size):
-    tables = Tables(runs, size)
+def report(runs):
+    tables = Tables(runs)
     tables.identification()
     tables.detection()
     tables.several_species()

@@ -4,9 +4,9 @@ from scipy import stats
 
 from benchmarks.papers.duration_training import VARIANCE_FLOOR, log_gaussian, poisson, train_durations
 from benchmarks.papers.durations import state_stays, widen
-from birdwatchd.models.elements.frames import FrameSettings
 from birdwatchd.models.elements.hmms import Hmms
-from birdwatchd.models.elements.scoring import Element, ElementModel
+from birdwatchd.training.elements.repertoire import Examples, Repertoire
+from birdwatchd.training.gmm import Gmm
 
 RNG = np.random.default_rng(0)
 SLOW_START, SLOW_END = (RNG.poisson(rates, (400, 3)) + 1.0 for rates in ([30, 10, 5], [5, 10, 30]))
@@ -42,12 +42,13 @@ def test_a_mixture_leaves_a_valley_between_two_rhythms():
     assert usual > between + 3
 
 
-@pytest.mark.parametrize("banks", [[[0, 1, 2, 3]], [[0, 2], [1, 3]]], ids=["DNN", "GMM"])
-def test_stays_follow_the_path_through_the_chosen_element(banks):
-    # Element e leaves its first state when the frames, which count up, pass e + 0.5.
-    emissions = np.array([[[[0, 0]], [[-e - 0.5, 1]]] for e in range(4)], np.float32)
-    hmms = [Hmms(emissions[members], np.zeros((len(members), 2, 2), np.float32)) for members in banks]
-    model = ElementModel(FrameSettings(states=2), None, None, hmms, [[Element([], [], 0.5)] * 2] * 2)
-    frames = np.tile(np.arange(5, dtype=np.float32), 4)[:, None]
-    stays = state_stays(model, frames, np.arange(5) * 5, np.full(4, 50), np.array([3, 0, 2, 1]))
-    assert stays.tolist() == [[40, 10], [10, 40], [30, 20], [20, 30]]
+def test_stays_follow_the_path_through_the_likeliest_element():
+    def low_then_high(low, high):
+        gaussians = Gmm(np.ones((1, 2, 1)), np.reshape([low, high], (1, 2, 1, 1)), np.ones((1, 2, 1, 1)))
+        return Hmms(gaussians.linear(), np.zeros((1, 2, 2), np.float32))
+
+    repertoire = Repertoire(low_then_high(0, 5), low_then_high(10, 15))
+    frames = np.array([10, 10, 10, 10, 15, 0, 0, 5, 5, 5], np.float32)[:, None]
+    stays, elements = state_stays(repertoire, Examples(frames, np.array([0, 5, 10])), np.array([50, 100]))
+    assert elements.tolist() == [1, 0]
+    assert stays.tolist() == [[40, 10], [40, 60]]

@@ -1,48 +1,68 @@
-"""The papers' comparisons still fit the trainer."""
+"""The paper's systems, on made-up species whose answer is known."""
 
 import numpy as np
 import pytest
-import soundfile
+from scipy import special, stats
 
-from benchmarks.papers import runs, tables, tracks
-from birdwatchd.corpus.manifest import Recording
-from birdwatchd.tracks import RATE
-from birdwatchd.tracks.tracker import TrackerSettings
-from birdwatchd.training.data.takes import load_takes
-from tests.tracks.signals import add_note, noise
+from benchmarks.papers import gmm_hmm, protocols, runs, synthetic, systems, tables, tracks
+from birdwatchd.models.elements.hmms import Hmms, with_squares
+from birdwatchd.training.gmm import Gmm
+
+NOTES = 60
 
 
 @pytest.fixture(scope="module")
 def takes(tmp_path_factory):
-    """Two species, each with 30 notes in fold 0 and 30 in fold 1."""
-    folder, wanted = tmp_path_factory.mktemp("papers"), []
-    for number in range(4):
-        samples = noise(9000, number)
-        for start in range(150, 9000, 300):
-            add_note(samples, start, 110, 4000, (2500, 6000)[number % 2], 15)
-        soundfile.write(folder / f"{number}.wav", samples, RATE)
-        wanted.append((Recording(folder / f"{number}.wav", f"Avis {number % 2}", fold=number // 2), 1))
-    return load_takes(wanted, TrackerSettings(), folder, 1)[0]
+    folder = tmp_path_factory.mktemp("papers")
+    return tracks.plain_takes(synthetic.write(folder, NOTES), folder)
+
+
+@pytest.fixture(scope="module")
+def trial(takes):
+    size = runs.SIZES["small"]._replace(frame_step_ms=2, dnn_steps=100)
+    return systems.Trial(*protocols.split(list(map(protocols.loudest, takes)), "paper"), size)
 
 
 @pytest.mark.parametrize(
-    ("protocol", "sizes"), [("paper", ([20] * 4, [10] * 4)), ("new", ([30] * 2, [30] * 2))]
+    ("protocol", "counts"),
+    [("paper", (8 * 40, 8 * 20)), ("new", (4 * 60, 4 * 60)), ("development", (80, 80))],
 )
-def test_no_segment_both_trains_and_tests(takes, protocol, sizes):
-    parts = tracks.split(takes, protocol)
-    for part, expected in zip(parts, sizes, strict=True):
-        assert [len(take.foreground) for take in part] == pytest.approx(expected, abs=2)
-    training, testing = ({(t.file, index) for t in part for index in t.foreground} for part in parts)
+def test_no_segment_both_trains_and_tests(takes, protocol, counts):
+    def segments(part):
+        return {(take.file, index) for take in part for index in take.foreground}
+
+    training, testing = map(segments, protocols.split(takes, protocol))
+    assert (len(training), len(testing)) == pytest.approx(counts, rel=0.1)
     assert not training & testing
+    if protocol == "development":
+        assert all(not testing & segments(protocols.split(takes, other)[1]) for other in runs.PROTOCOLS)
 
 
-@pytest.mark.parametrize("system", ["gmm260", "hmm20", "elements60"])
-def test_the_papers_baselines_tell_a_rising_note_from_a_falling_one(takes, system):
-    settings = tracks.systems(runs.SIZES["small"])[system]
-    arrays = tracks.experiment(system, settings, "new", takes, [])
-    scored = tables.Scored(arrays, as_the_engine=False)
-    assert len(scored.utterances(1)) == 6
-    assert scored.accuracy(1) == 100
-    assert all(
-        np.isfinite(arrays[name]).all() for name in tracks.DURATIONS if system == tracks.DURATION_SYSTEM
-    )
+@pytest.mark.parametrize(
+    ("system", "told_apart"),
+    [
+        ("gmm260", ["pitch"]),
+        ("hmm20", ["pitch", "order"]),
+        ("elements60", ["pitch", "order", "pairing"]),
+        ("magnitude", ["pitch", "order", "pairing", "loudness"]),
+    ],
+)
+def test_each_part_of_the_system_tells_one_more_pair_of_species_apart(trial, system, told_apart):
+    arrays = trial.run(systems.SYSTEMS[system])
+    right = arrays["scores"].argmax(axis=1) == arrays["label"]
+    shares = {pair: right[arrays["label"] // 2 == n].mean() for n, pair in enumerate(synthetic.PAIRS)}
+    assert [pair for pair, share in shares.items() if share >= 0.85] == told_apart
+
+
+def test_durations_keep_what_the_elements_get_right(trial):
+    scored = tables.Scored(trial.run(systems.SYSTEMS["durations"]), as_the_engine=False)
+    assert all(scored.accuracy(1, name) >= 75 for name in systems.DURATIONS)
+
+
+def test_a_state_scores_a_frame_by_the_sum_of_its_gaussians():
+    weights, means, frames = np.array([0.2, 0.3, 0.5]), np.array([0, 0.5, 1]), np.array([[0.1], [0.9], [2]])
+    state = Gmm(weights, means[:, None], np.ones((3, 1)))
+    hmm = Hmms(state.linear()[None, None], np.log(np.full((1, 1, 2), 0.5, np.float32)))
+    densities = special.logsumexp(stats.norm.logpdf(frames, means), b=weights, axis=1)
+    found = gmm_hmm.mixture_viterbi(hmm, with_squares(frames), np.array([0, 3]))
+    np.testing.assert_allclose(found, densities.sum() + 3 * np.log(0.5), rtol=1e-5)
