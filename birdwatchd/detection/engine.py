@@ -7,8 +7,8 @@ import numpy as np
 from birdwatchd.detection.bandwidth import BandMeter
 from birdwatchd.detection.birdnet.recogniser import BestLook, BirdnetRecogniser
 from birdwatchd.detection.birdnet.schedule import LookBudget
+from birdwatchd.detection.bouts.decider import Decider
 from birdwatchd.detection.candidates import Candidate, Recogniser
-from birdwatchd.detection.decider import Decider
 from birdwatchd.detection.intake import PIECE_S, Intake, Piece
 from birdwatchd.detection.light.recogniser import LightRecogniser, MeanPosterior
 from birdwatchd.detection.note_counts import NoteCounter

@@ -10,7 +10,7 @@ import numpy as np
 
 from birdwatchd.audio.files import AudioFile, open_audio
 from birdwatchd.audio.times import recording_time
-from birdwatchd.detection.bouts import REVIEW_MS
+from birdwatchd.detection.bouts.open_bout import REVIEW_MS
 from birdwatchd.detection.engine import Engine
 from birdwatchd.detection.intake import Piece
 from birdwatchd.detection.records import Bout

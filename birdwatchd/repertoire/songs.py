@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from birdwatchd.detection.bouts.songs import own_sounds, songs_of
 from birdwatchd.detection.records import Bout
-from birdwatchd.detection.songs import own_sounds, songs_of
 from birdwatchd.detection.sounds import Sounds, sounds_of
 from birdwatchd.models.species import Species
 from birdwatchd.tracks.binding import Floats, Ints

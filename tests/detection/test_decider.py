@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from birdwatchd.detection.bouts.decider import Decider
 from birdwatchd.detection.candidates import Candidate, Evidence, Extent
-from birdwatchd.detection.decider import Decider
 from birdwatchd.detection.records import Alert, Bout
 from birdwatchd.detection.scope import EVERYWHERE, Scope
 from birdwatchd.detection.sounds import CONTEXT_MS, SOUND, Sound

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from birdwatchd.detection.decider import Decider
+from birdwatchd.detection.bouts.decider import Decider
 from birdwatchd.detection.intake import Intake
 from birdwatchd.detection.light.phrases import Phrase, PhraseScorer
 from birdwatchd.detection.light.recogniser import LightRecogniser, MeanPosterior

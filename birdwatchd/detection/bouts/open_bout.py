@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from birdwatchd.detection.bouts.songs import own_sounds, songs_of
 from birdwatchd.detection.candidates import Candidate, Extent, Recogniser, notes_of
 from birdwatchd.detection.records import Song
-from birdwatchd.detection.songs import own_sounds, songs_of
 from birdwatchd.detection.sounds import NO_SEGMENT, Sounds, join_sounds
 from birdwatchd.models.lessons import Traces
 

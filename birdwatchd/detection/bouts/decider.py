@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any
 
-from birdwatchd.detection.bouts import UNCONFIRMED_MS, OpenBout
+from birdwatchd.detection.bouts.open_bout import UNCONFIRMED_MS, OpenBout
 from birdwatchd.detection.candidates import Candidate, Extent, Recogniser
 from birdwatchd.detection.records import Alert, Bout, Encore, Event
 from birdwatchd.detection.scope import Scope

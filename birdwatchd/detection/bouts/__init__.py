@@ -1,0 +1,1 @@
+"""From candidates to finished bouts, with their songs."""
