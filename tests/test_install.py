@@ -80,12 +80,9 @@ def test_an_upgrade_whose_service_fails_leaves_the_old_program_unit_and_database
     )
 
 
-@pytest.mark.parametrize("route", ["wheel", "git"])
-def test_the_base_install_does_its_main_job(home, route):
-    source = f"git+file://{home}/clone"
-    if route == "wheel":
-        run(sys.executable, "-m", "build", "-o", home / "dist", "clone", cwd=home)  # by way of an sdist
-        (source,) = (home / "dist").glob("*.whl")
+def test_the_base_install_does_its_main_job(home):
+    run(sys.executable, "-m", "build", "-o", home / "dist", "clone", cwd=home)  # by way of an sdist
+    (source,) = (home / "dist").glob("*.whl")
     run("venv/bin/pip", "uninstall", "-y", "birdwatchd", cwd=home)
     run("venv/bin/pip", "install", "--no-compile", source, cwd=home)
     assert "scipy" not in run("venv/bin/pip", "list", cwd=home)

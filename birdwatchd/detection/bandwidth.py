@@ -18,8 +18,8 @@ from birdwatchd.tracks import RATE
 from birdwatchd.tracks.binding import Floats
 
 FULL_HZ = 10_000  # no model loses a bird to a limit above this
-FRAME, FRAME_MS, FRAMES = 512, 125, 48  # a frame is taken every FRAME_MS, and the last so many are judged
-KEPT_MS, RENEWAL_MS = 24_000, 4000
+FRAME, FRAME_MS, FRAMES = 512, 250, 24  # a frame is taken every FRAME_MS, and the last so many are judged
+KEPT_MS, RENEWAL_MS = 28_000, 8000
 BIN_HZ = RATE / FRAME
 LOWEST_TOP_HZ, BAND_FROM_HZ = 1800, 1000
 # A filter's edge: the noise falls by CLIFF_DB within SLOPE_HZ, and stays so far under all that is below it.
@@ -36,8 +36,8 @@ def top_of(frames: Floats) -> float:
     frames = frames[np.isfinite(frames).all(1) & (np.ptp(frames, axis=1) > 0)]
     if len(frames) < 3:
         return FULL_HZ
-    power = abs(np.fft.rfft(frames * _WINDOW)).astype(float) ** 2
-    noise = np.convolve(10 * np.log10(power + 1e-30).mean(0), np.ones(5) / 5, "same")[:-10]
+    levels = 20 * np.log10(abs(np.fft.rfft(frames * _WINDOW)) + 1e-15).mean(0)
+    noise = np.convolve(levels, np.ones(5) / 5, "same")[:-10]
     first, slope = round(BAND_FROM_HZ / BIN_HZ), round(SLOPE_HZ / BIN_HZ)
     below = np.minimum.accumulate(noise[first:])
     above = np.maximum.accumulate(noise[: first - 1 : -1])[::-1]

@@ -13,7 +13,7 @@ class NoteCounter:
 
     def add(self, segments: Segments, origin_s: float) -> None:
         if len(segments):
-            self._counts.update(int(origin_s + ms / 1000) // 60 for ms in segments.records["closed"].tolist())
+            self._counts.update(((origin_s + segments.records["closed"] / 1000) // 60).astype(int).tolist())
 
     def take(self, now_s: float, ended: bool) -> list[tuple[int, int]]:
         """Each minute since the last call, with its notes."""

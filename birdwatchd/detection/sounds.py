@@ -30,7 +30,7 @@ class Sound(NamedTuple):
 
 
 SOUND = np.dtype([(name, "i8" if kind is int else "f4") for name, kind in Sound.__annotations__.items()])
-Sounds = NDArray[Any]  # of SOUND
+Sounds = NDArray[Any]  # of SOUND. `take` and `compress` pick rows ten times as fast as indexing.
 
 
 def weigh(records: NDArray[Any]) -> Floats:
@@ -40,7 +40,7 @@ def weigh(records: NDArray[Any]) -> Floats:
 
 
 def sounds_of(segments: Segments, chosen: Ints, first_number: int = 0) -> Sounds:
-    records, first, khz = segments.records[chosen], segments.offsets[chosen], segments.features[:, KHZ]
+    records, first, khz = segments.records.take(chosen), segments.offsets[chosen], segments.features[:, KHZ]
     sounds = np.empty(len(records), SOUND)
     for name in ("low_hz", "high_hz", "snr_db", "level_db"):
         sounds[name] = records[name]

@@ -55,14 +55,14 @@ class Segments:
         return Segments(self.records[first:end], self.features[self.offsets[first] : self.offsets[end]])
 
     def take(self, chosen: Ints) -> "Segments":
-        return Segments(self.records[chosen], self.features[rows_of(self.offsets, chosen)])
+        return Segments(self.records.take(chosen), self.features[rows_of(self.offsets, chosen)])
 
     @staticmethod
     def join(parts: Sequence["Segments"]) -> "Segments":
         parts = [part for part in parts if len(part)] or [NO_SEGMENTS]
         if len(parts) == 1:
             return parts[0]
-        records = np.concatenate([part.records for part in parts], dtype=SEGMENT)
+        records = np.frombuffer(bytearray().join([part.records.tobytes() for part in parts]), SEGMENT)
         return Segments(records, np.concatenate([part.features for part in parts]))
 
 

@@ -61,4 +61,6 @@ def test_only_creating_and_destroying_touch_the_heap(arm_driver):
     users = {
         name for name, body in bodies if re.search(r"R_AARCH64_\w+\s+(\w*alloc|\w*memalign|free)\b", body)
     }
-    assert users == {f"bw_{what}_{how}" for what in ("tracker", "onsets") for how in ("create", "destroy")}
+    assert users == {
+        f"bw_{what}_{how}" for what in ("tracker", "onsets", "mixer") for how in ("create", "destroy")
+    }

@@ -91,7 +91,7 @@ class History:
         sounds = sounds[slice(*sounds["known_ms"].searchsorted([now_ms - CONTEXT_MS, now_ms + 1]))]
         low_hz = max(anchor.side_hz[0], anchor.low_hz / FAR_RATIO)
         high_hz = min(anchor.side_hz[1], anchor.high_hz * FAR_RATIO)
-        sounds = sounds[(sounds["hz"] >= low_hz) & (sounds["hz"] <= high_hz)]
+        sounds = sounds.compress((sounds["hz"] >= low_hz) & (sounds["hz"] <= high_hz))
         times = (sounds["start_ms"] + sounds["end_ms"]) / 2
         votes = np.zeros(len(sounds), np.float32)
         looks = [one for one in self._looks if now_ms - CONTEXT_MS <= one.look.end_ms <= now_ms]

@@ -97,7 +97,7 @@ class OpenBout:
         rows = own_sounds(heard.sounds, heard.votes)
         rows = rows[heard.sounds["start_ms"][rows] >= from_ms]
         tonal = heard.sounds["segment"][rows] != NO_SEGMENT
-        return heard.sounds[rows], lambda count: heard.elements(rows[:count][tonal[:count]])
+        return heard.sounds.take(rows), lambda count: heard.elements(rows[:count][tonal[:count]])
 
     def pause_before(self, now_ms: int) -> tuple[int, int] | None:
         """The end of the last song but one, and the start of the last."""
@@ -121,6 +121,6 @@ class OpenBout:
             start_ms, end_ms, low_hz, high_hz, notes, _ = self._anchor
             return self._anchor, (Song(0, (end_ms - start_ms) / 1000, low_hz, high_hz, len(notes)),)
         start_ms, songs = int(sounds["start_ms"][0]), songs_of(sounds)
-        notes = notes_of(sounds[sounds["segment"] != NO_SEGMENT], elements, start_ms)
+        notes = notes_of(sounds.compress(sounds["segment"] != NO_SEGMENT), elements, start_ms)
         band = min(song.low_hz for song in songs), max(song.high_hz for song in songs)
         return Extent(start_ms, int(np.max(sounds["end_ms"])), *band, notes), songs

@@ -18,7 +18,7 @@ CHORUS_MARGIN_DB, LEAST_RANGE_DB, MOMENT_MS, QUIET_SHARE = 12, 10, 400, 0.12
 TONAL_SHARE = 0.5
 # Two sounds are alike within about this much: octaves of pitch, of length and of sweep, and dB.
 LIKENESS_SCALES = np.array([0.13, 1.0, 0.15, 6], np.float32)
-MOST_EXAMPLES = 96
+MOST_EXAMPLES = 64
 UNLIKE = 0.007  # the mean likeness to a bird's sounds at which a sound is no likelier its own than not
 LEAST_LOG_ODDS, MOST_LOG_ODDS = -1, 3  # of one sound
 # The cost of a change of singer between two sounds falls with the pause between them.
@@ -36,14 +36,14 @@ def own_sounds(sounds: Sounds, votes: Floats) -> Ints:
     if not len(rows):
         return rows
     rows = rows[np.argsort(sounds["start_ms"][rows], kind="stable")]
-    sounds, votes = sounds[rows], votes[rows]
+    sounds, votes = sounds.take(rows), votes[rows]
     log_odds = np.clip(votes + _likeness(sounds, votes), LEAST_LOG_ODDS, MOST_LOG_ODDS)
     costs = LEAST_CHANGE_COST + CHANGE_COST * np.exp(-_pauses(sounds).clip(min=0) / CHANGE_MS)
     own = np.flatnonzero(_likeliest_path(sounds["weight"] * log_odds, costs))
     if not len(own):
         return own
-    own = own[_without_faint_ends(sounds[own])]
-    song = np.cumsum(_pauses(sounds[own]) > SONG_PAUSE_MS)
+    own = own[_without_faint_ends(sounds.take(own))]
+    song = np.cumsum(_pauses(sounds.take(own)) > SONG_PAUSE_MS)
     weight = np.bincount(song, sounds["weight"][own])
     return rows[own[weight[song] >= MIN_SONG_SHARE * weight.max()]]
 
@@ -72,7 +72,7 @@ def _loud_enough(sounds: Sounds, votes: Floats) -> Ints:
             order = levels.argsort()
             total = support[voted][order].cumsum()
             level_db = levels[order[total.searchsorted(LOUD_SHARE * total[-1])]]
-            over_chorus = min(_chorus_db(sounds[kind]) + CHORUS_MARGIN_DB, level_db - LEAST_RANGE_DB)
+            over_chorus = min(_chorus_db(sounds.compress(kind)) + CHORUS_MARGIN_DB, level_db - LEAST_RANGE_DB)
             kept |= kind & (sounds["level_db"] > max(level_db - range_db, over_chorus))
     return np.flatnonzero(kept)
 
@@ -101,8 +101,9 @@ def _likeness(sounds: Sounds, votes: Floats) -> Floats:
         if not total[-1] > 0:
             return np.zeros(len(points), np.float32)
         examples = total.searchsorted((np.arange(MOST_EXAMPLES) + 0.5) / MOST_EXAMPLES * total[-1])
-        closeness = points @ points[examples].T - squares[:, None] - squares[examples]
-        return np.exp(closeness.clip(min=-20)).mean(1)
+        closeness = points[examples] @ points.T
+        closeness -= squares + squares[examples, None]
+        return np.exp(np.maximum(closeness, -20, out=closeness), out=closeness).mean(0)
 
     support = sounds["weight"] * votes
     own, other = support.clip(min=0), (-support).clip(min=0)

@@ -118,7 +118,7 @@ class PhraseScorer:
         generations = []
         for number, (model, _, _) in enumerate(self._generations):
             elements = model.score(*frames)
-            tracks, weights = evidence(model.best_of_each_class(elements), segments.records[chosen])
+            tracks, weights = evidence(model.best_of_each_class(elements), segments.records.take(chosen))
             best, phrases, first = model.best_elements(elements), [], 0
             for (end_ms, _), part in zip(cuts, kept, strict=True):
                 own = slice(first, first := first + len(part))
