@@ -231,7 +231,7 @@ def test_the_forest_at_dawn_can_be_seen_and_heard_on_a_phone_with_no_network(sha
         str(shared / f"corpus/field/S4A03895_20190522_{time}.opus") for time in ("001500", "053000", "181500")
     ]
     place = ["--location", "46.5,6.0", "--timezone", "Europe/Paris", "--model", str(birdnet_path)]
-    assert main(["analyze", *files, "-o", str(tmp_path / "results"), *place]) == 0
+    assert main(["analyze", *files, "--jobs=1", "-o", str(tmp_path / "results"), *place]) == 0
     report = Report(tmp_path / "results", output=tmp_path)
     species = [name for (name,) in report.table("species", "scientific_name")]
     night, dawn, _ = (float(rate) for (rate,) in report.table("notes", "notes_per_minute"))
